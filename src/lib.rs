@@ -1,1 +1,27 @@
-//! A thread-per-core sharded store.
+//! A thread-per-core sharded store that Rust services embed.
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+compile_error!("coreshard runs on 64-bit Linux");
+
+mod dispatch;
+mod message;
+mod raw;
+mod routing;
+mod runtime;
+mod shard;
+mod storage;
+mod store;
+mod table;
+mod topology;
+mod types;
+mod worker;
+
+pub use runtime::{Backend, Task};
+pub use store::{Builder, CoreStats, Operations, ShardStats, Shortfall, Stats, Store, TableInfo};
+#[cfg(feature = "serde")]
+pub use table::Serde;
+pub use table::{
+    Answer, Batch, Codec, Conflict, Counter, Cursor, Draft, Encode, Page, Pipeline, ShardPages,
+    Table, TableOptions,
+};
+pub use types::{CoreId, CpuId, Error, NodeId, Outcome, Result, ShardId, Version, limits};

@@ -1,0 +1,111 @@
+//! A core's bounded, lock-free mailbox.
+
+use std::sync::Arc;
+
+#[cfg(not(coreshard_loom))]
+use crossbeam::queue::ArrayQueue;
+use event_listener::{Event, EventListener};
+
+use super::Parcel;
+#[cfg(coreshard_loom)]
+use crate::raw::sync::ArrayQueue;
+use crate::raw::sync::{AtomicBool, Ordering, fence};
+use crate::raw::{Doorbell, Letter};
+
+/// Cores have a queue of their own, so that a flood from outside cannot stop them.
+#[derive(Clone, Copy)]
+pub(crate) enum Sender {
+    Outside,
+    Core,
+}
+
+pub(crate) struct Mailbox {
+    queues: [ArrayQueue<Letter<Parcel>>; 2],
+    doorbell: Arc<Doorbell>,
+    is_closed: AtomicBool,
+    /// Somebody listens for room.
+    is_crowded: AtomicBool,
+    room: Event,
+}
+
+impl Mailbox {
+    pub(crate) fn new(capacity: usize, doorbell: Arc<Doorbell>) -> Self {
+        Self {
+            queues: [(); 2].map(|()| ArrayQueue::new(capacity)),
+            doorbell,
+            is_closed: AtomicBool::new(false),
+            is_crowded: AtomicBool::new(false),
+            room: Event::new(),
+        }
+    }
+
+    /// Posts a letter, or hands it back if the queue is full. A closed mailbox sends it home unserved.
+    #[inline]
+    pub(crate) fn post(
+        &self,
+        sender: Sender,
+        letter: Letter<Parcel>,
+    ) -> Result<(), Letter<Parcel>> {
+        let posted = self.queues[sender as usize].push(letter);
+        self.doorbell.ring();
+        // The ring is a fence, so either this sees the close or the close sees the letter.
+        if self.is_closed.load(Ordering::Relaxed) {
+            self.return_all();
+            return Ok(());
+        }
+        posted
+    }
+
+    /// Completes when there may be room again. Post once more after this, and only then wait.
+    pub(crate) fn listen_for_room(&self) -> EventListener {
+        let listener = self.room.listen();
+        self.is_crowded.store(true, Ordering::Release);
+        fence(Ordering::SeqCst);
+        listener
+    }
+
+    /// Hands `admit` up to `most` letters from each queue.
+    #[inline]
+    pub(crate) fn collect(&self, most: usize, mut admit: impl FnMut(Letter<Parcel>)) {
+        let mut any = false;
+        for queue in &self.queues {
+            for letter in std::iter::from_fn(|| queue.pop()).take(most) {
+                admit(letter);
+                any = true;
+            }
+        }
+        if any {
+            self.announce_room();
+        }
+    }
+
+    /// Wakes every listener, since one that is never polled again must not keep room from the others.
+    fn announce_room(&self) {
+        fence(Ordering::SeqCst);
+        if self.is_crowded.load(Ordering::Relaxed) && self.is_crowded.swap(false, Ordering::AcqRel)
+        {
+            self.room.notify(usize::MAX);
+        }
+    }
+
+    pub(crate) fn depth(&self) -> usize {
+        self.queues.iter().map(ArrayQueue::len).sum()
+    }
+
+    /// Sends every letter home unserved, now and from now on, and tells the core to stop.
+    pub(crate) fn close(&self) {
+        self.is_closed.store(true, Ordering::Release);
+        self.doorbell.ring();
+        self.return_all();
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Acquire)
+    }
+
+    #[cold]
+    fn return_all(&self) {
+        self.collect(usize::MAX, drop);
+    }
+}

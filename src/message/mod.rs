@@ -1,0 +1,9 @@
+//! What travels to a core and back, how it is served, and the mailbox that it goes through.
+
+mod mailbox;
+mod parcel;
+mod stages;
+
+pub(crate) use mailbox::{Mailbox, Sender};
+pub(crate) use parcel::{Failure, Parcel};
+pub(crate) use stages::{Stages, WINDOW};

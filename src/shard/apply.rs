@@ -1,0 +1,121 @@
+//! What each operation means, for the writer and for a direct reader.
+
+use super::{Kind, Op, Reply, Status};
+use crate::storage::{Located, Scratch, Shape, Sink, Span, Spot, View, Writer};
+use crate::types::{Refusal, Version};
+
+/// Enough to outlast a writer that is in the middle of one record, and not one that has lost its CPU.
+const DIRECT_TRIES: usize = 64;
+
+/// Reads without the shard's latch. Gives `None` if the operation has to go to the writer.
+#[inline(always)]
+pub(super) fn read_directly(
+    view: &View,
+    shape: impl Shape,
+    mut spot: Spot,
+    op: Op<'_>,
+    sink: &mut impl Sink,
+) -> Option<Reply> {
+    for _ in 0..DIRECT_TRIES {
+        let before = sink.mark();
+        match view.try_read(
+            shape,
+            spot,
+            op.key,
+            #[inline(always)]
+            |found| read(op.kind, found, sink),
+        ) {
+            Some(None) => return Some(Status::Absent.into()),
+            Some(Some(Ok(reply))) if op.kind != Kind::GetVersioned || reply.number != 0 => {
+                return Some(reply);
+            }
+            Some(Some(_)) => return None,
+            None => {
+                sink.rewind(before);
+                spot = view.locate_again(op.key.hash);
+            }
+        }
+    }
+    None
+}
+
+#[inline(always)]
+fn read(kind: Kind, found: Located<'_>, sink: &mut impl Sink) -> Result<Reply, Refusal> {
+    let value = if kind == Kind::Contains { None } else { Some(found.copy_value(sink)?) };
+    Ok(Reply { status: Status::Present, value, number: number(found.version()) })
+}
+
+#[inline(always)]
+fn number(version: Option<Version>) -> u64 {
+    version.map_or(0, Version::get)
+}
+
+/// Applies any operation but a job. A refusal changes nothing.
+#[inline(always)]
+pub(super) fn apply(
+    mut writer: Writer<'_>,
+    shape: impl Shape,
+    spot: Spot,
+    op: Op<'_>,
+    sink: &mut impl Sink,
+) -> Result<Reply, Refusal> {
+    let spot = writer.view.confirm(spot, op.key.hash).ok_or(Refusal::Gone)?;
+    let old = writer.find(shape, spot, op.key);
+    let mut reply = Reply::from(if old.is_some() { Status::Present } else { Status::Absent });
+    let (sum, mut scratch);
+    let (value, versioned) = match (op.kind, old) {
+        (Kind::Put, _) | (Kind::PutIfAbsent, None) => (op.value, false),
+        (Kind::Incr, _) => {
+            let width = shape.layout().value.unwrap_or(op.value.len());
+            sum = add(old, &op.value[..width], op.number as i64)?;
+            let at = sink.fill_words([u64::from_le_bytes(sum)].into_iter())?;
+            reply.value = Some(Span { at, len: width as u32 });
+            (&sum[..width], false)
+        }
+        (Kind::CompareAndSet, _) if is_at(old, op.number) => (op.value, true),
+        (Kind::CompareAndSet | Kind::CompareAndDelete, _) if !is_at(old, op.number) => {
+            return Ok(Status::Conflict.into());
+        }
+        (Kind::GetVersioned, Some(old)) if old.version().is_none() => {
+            reply.value = Some(old.copy_value(sink)?);
+            scratch = Scratch::default();
+            (old.copy_value(&mut scratch)?.of(scratch.bytes()), true)
+        }
+        (Kind::Get | Kind::Contains | Kind::GetVersioned, Some(old)) => {
+            return read(op.kind, old, sink);
+        }
+        (Kind::Delete | Kind::Take | Kind::CompareAndDelete, Some(old)) => {
+            if op.kind == Kind::Take {
+                reply.value = Some(old.copy_value(sink)?);
+            }
+            writer.remove(spot, op.key.hash, old);
+            return Ok(reply);
+        }
+        _ => return Ok(reply),
+    };
+    let value = &value[..shape.layout().value.unwrap_or(value.len())];
+    reply.number = number(writer.write(shape, (spot, old), op.key, value, versioned)?);
+    Ok(reply)
+}
+
+/// Whether the key is at the expected version, where 0 stands for no record.
+fn is_at(old: Option<Located<'_>>, expected: u64) -> bool {
+    old.map_or(expected == 0, |old| old.version().is_some_and(|version| version.get() == expected))
+}
+
+/// The counter plus `delta`, in the leading bytes. Integers are stored big-endian and biased so that
+/// the least is all zeros, which makes the sum and its range check the same for signed and unsigned.
+#[inline(always)]
+fn add(old: Option<Located<'_>>, zero: &[u8], delta: i64) -> Result<[u8; 8], Refusal> {
+    let mut bytes = [0; 8];
+    bytes[..zero.len()].copy_from_slice(zero);
+    if let Some(old) = old {
+        let mut words = [0; 2];
+        bytes[..zero.len()]
+            .copy_from_slice(&old.copy_value(&mut words)?.of(words.bytes())[..zero.len()]);
+    }
+    let unused = 64 - 8 * zero.len();
+    let sum = (u64::from_be_bytes(bytes) >> unused).checked_add_signed(delta);
+    let sum = sum.filter(|&sum| sum <= u64::MAX >> unused).ok_or(Refusal::Overflow)?;
+    Ok((sum << unused).to_be_bytes())
+}

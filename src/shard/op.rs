@@ -1,0 +1,79 @@
+//! An operation on one key, and its reply, as bytes.
+
+use crate::storage::{Key, Span};
+use crate::types::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Get,
+    Contains,
+    /// Writes too, the first time: it gives the record a version if it has none.
+    GetVersioned,
+    Put,
+    PutIfAbsent,
+    Delete,
+    Take,
+    /// The value is the type's zero, and the number is the signed delta.
+    Incr,
+    /// The number is the expected version, or 0 for no record.
+    CompareAndSet,
+    /// The number is the expected version.
+    CompareAndDelete,
+    /// The number is the place of a [`Job`](super::Job) in the message.
+    Job,
+}
+
+impl Kind {
+    #[inline(always)]
+    pub(crate) fn is_read(self) -> bool {
+        matches!(self, Self::Get | Self::Contains | Self::GetVersioned)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Op<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) key: Key<'a>,
+    pub(crate) value: &'a [u8],
+    pub(crate) number: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Status {
+    /// Not applied yet.
+    Pending,
+    /// The key had no record.
+    Absent,
+    /// The key had a record.
+    Present,
+    /// The record was not at the expected version, and was left alone.
+    Conflict,
+    /// A job ran to its end.
+    Ran,
+    /// A job returned an error or panicked.
+    Failed,
+    Refused(Refusal),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reply {
+    pub(crate) status: Status,
+    /// Where in the sink the value went, if the operation gives one.
+    pub(crate) value: Option<Span>,
+    /// The version that the operation read or gave, or 0.
+    pub(crate) number: u64,
+}
+
+impl From<Status> for Reply {
+    #[inline(always)]
+    fn from(status: Status) -> Self {
+        Self { status, value: None, number: 0 }
+    }
+}
+
+impl From<Refusal> for Reply {
+    #[inline(always)]
+    fn from(refusal: Refusal) -> Self {
+        Status::Refused(refusal).into()
+    }
+}

@@ -1,0 +1,161 @@
+//! Deals the pages of one region to shards, within the store's limit, and returns spare ones to the
+//! kernel.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use arrayvec::ArrayVec;
+
+use super::page_map::{BLOCK_PAGES, PageMap, Run};
+use crate::raw::sync::unpoisoned;
+use crate::raw::{HUGE_PAGE_BYTES, Region};
+use crate::types::Refusal;
+use crate::types::limits::MAX_VALUE_BYTES;
+
+pub(super) const PAGE_BYTES: usize = HUGE_PAGE_BYTES / BLOCK_PAGES;
+pub(super) const PAGE_WORDS: usize = PAGE_BYTES / 8;
+
+/// What the 31 bits of a record's address can reach.
+pub(crate) const ARENA_BYTES: usize = 8 << 31;
+
+/// What a store's arenas and shards share. It is touched once for a run of pages or of versions.
+pub(crate) struct Memory {
+    limit_pages: usize,
+    used_pages: AtomicUsize,
+    next_version: AtomicU64,
+}
+
+impl Memory {
+    pub(crate) fn new(limit_bytes: usize) -> Self {
+        Self { limit_pages: limit_bytes / PAGE_BYTES, used_pages: 0.into(), next_version: 1.into() }
+    }
+
+    pub(crate) fn limit_bytes(&self) -> usize {
+        self.limit_pages * PAGE_BYTES
+    }
+
+    pub(crate) fn available_bytes(&self) -> usize {
+        self.limit_pages.saturating_sub(self.used_pages.load(Ordering::Relaxed)) * PAGE_BYTES
+    }
+
+    /// Version numbers that nobody else has had or will get.
+    pub(super) fn lease_versions(&self) -> std::ops::Range<u64> {
+        const LEASE: u64 = 1 << 16;
+        let first = self.next_version.fetch_add(LEASE, Ordering::Relaxed);
+        first..first + LEASE
+    }
+}
+
+/// What pages are wanted for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// More data, which must stay within the limit.
+    Growth,
+    /// A move that will free more than it takes, and so may pass the limit for a moment.
+    Tidying,
+}
+
+/// One region and the record of its pages.
+pub(crate) struct Arena {
+    region: Region,
+    pages: Mutex<PageMap>,
+    memory: Arc<Memory>,
+}
+
+impl Arena {
+    pub(crate) fn new(region: Region, memory: Arc<Memory>) -> Self {
+        let mut pages = PageMap::new(region.words().len() / PAGE_WORDS);
+        // Page 0 is never written: it is the index of every empty shard, and no record's address.
+        pages.take(1, |_| false);
+        Self { region, pages: Mutex::new(pages), memory }
+    }
+
+    pub(super) fn region(&self) -> &Region {
+        &self.region
+    }
+
+    pub(super) fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    fn pages(&self) -> MutexGuard<'_, PageMap> {
+        unpoisoned(self.pages.lock())
+    }
+
+    /// Takes `pages` in a row, with any contents.
+    pub(super) fn take(&self, pages: usize, purpose: Purpose) -> Result<Run, Refusal> {
+        let Memory { used_pages, limit_pages, .. } = &*self.memory;
+        let within = |used: usize| {
+            Some(used + pages).filter(|total| total <= limit_pages || purpose == Purpose::Tidying)
+        };
+        used_pages
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, within)
+            .map_err(|_| Refusal::OutOfMemory)?;
+        let mut fresh = ArrayVec::<usize, { MAX_VALUE_BYTES / HUGE_PAGE_BYTES + 2 }>::new();
+        // The first block keeps small pages, so that a small store stays small.
+        let run =
+            self.pages().take(pages, |page| page >= BLOCK_PAGES && fresh.try_push(page).is_ok());
+        fresh.into_iter().for_each(|page| self.region.touch_huge_page(page * PAGE_WORDS));
+        run.ok_or_else(|| {
+            used_pages.fetch_sub(pages, Ordering::Relaxed);
+            Refusal::OutOfMemory
+        })
+    }
+
+    /// Frees a run. Returns whether so much is now spare that the arena should be trimmed.
+    pub(super) fn give(&self, run: Run) -> bool {
+        self.memory.used_pages.fetch_sub(run.pages as usize, Ordering::Relaxed);
+        let mut pages = self.pages();
+        pages.give(run, true);
+        has_excess(&pages)
+    }
+
+    /// Returns at most one huge page's worth of spare memory to the kernel, and whether it did.
+    pub(crate) fn trim(&self) -> bool {
+        let spare = Some(self.pages())
+            .filter(|pages| has_excess(pages))
+            .map(|mut pages| pages.take_spare());
+        let spare = spare.unwrap_or_default();
+        for &run in &spare {
+            self.region.discard(run.range().start * PAGE_WORDS..run.range().end * PAGE_WORDS);
+            self.pages().give(run, false);
+        }
+        !spare.is_empty()
+    }
+
+    /// Returns all memory to the kernel. No shard of the arena may be written afterwards.
+    pub(crate) fn discard_all(&self) {
+        self.region.discard(0..self.region.words().len());
+        *self.pages() = PageMap::new(0);
+    }
+
+    pub(crate) fn resident_bytes(&self) -> usize {
+        self.pages().resident_pages * PAGE_BYTES
+    }
+}
+
+/// A block's worth is kept, so that the block which is being filled stays whole.
+fn has_excess(pages: &PageMap) -> bool {
+    pages.resident_pages - pages.used_pages > BLOCK_PAGES + pages.used_pages / 32
+}
+
+/// One shard's account with its arena.
+pub(super) struct Pages {
+    pub(super) arena: Arc<Arena>,
+    pub(super) held: usize,
+    /// Set when a run that was freed left the arena with memory to give back.
+    pub(super) wants_trim: bool,
+}
+
+impl Pages {
+    pub(super) fn take(&mut self, pages: usize, purpose: Purpose) -> Result<Run, Refusal> {
+        let run = self.arena.take(pages, purpose)?;
+        self.held += pages;
+        Ok(run)
+    }
+
+    pub(super) fn give(&mut self, run: Run) {
+        self.held -= run.pages as usize;
+        self.wants_trim |= self.arena.give(run);
+    }
+}

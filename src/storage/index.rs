@@ -1,0 +1,286 @@
+//! The writer's side of the index: placing keys, and splitting and merging one segment at a time.
+//!
+//! A split or merge builds new segments beside the old ones, so readers are never held up.
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+
+use super::arena::{PAGE_BYTES, PAGE_WORDS, Pages, Purpose};
+use super::bucket::{BUCKET_SLOTS, BUCKET_WORDS, Bucket, SEGMENT_BUCKETS, next_bucket};
+use super::directory::{Directory, Link};
+use super::page_map::Run;
+use super::record::{Address, Record, Shape};
+use super::sink::{Scratch, Sink};
+use super::view::{Located, View};
+use crate::raw::prefetch;
+use crate::raw::sync::{AtomicU64, Ordering::Relaxed};
+use crate::routing::{KeyHash, KeyHasher, Position};
+use crate::types::Refusal;
+
+pub(super) const SEGMENT_SLOTS: usize = SEGMENT_BUCKETS * BUCKET_SLOTS;
+/// A segment splits at 78% full. Fuller than that, too many keys lie outside their home bucket.
+const SPLIT_KEYS: usize = 600;
+/// Two segments merge if together they fill no more than half of one.
+pub(super) const MERGE_KEYS: usize = SEGMENT_SLOTS / 2;
+/// A directory this much longer than its segments are many means keys chosen to collide.
+const MAX_ENTRIES_PER_SEGMENT: usize = 1024;
+
+/// The depth at which `keys` fit with no further split, but for bad luck.
+pub(super) fn depth_for(keys: u64) -> u32 {
+    keys.div_ceil(SPLIT_KEYS as u64 * 7 / 8).next_power_of_two().ilog2()
+}
+
+/// The size of the index that a shard gets when it reserves for `keys`.
+pub(crate) fn index_bytes_for(keys: u64) -> u64 {
+    (PAGE_BYTES as u64).saturating_mul(1 << depth_for(keys))
+}
+
+/// The bucket at `word`, for the writer, to whom the index is never rubbish.
+#[inline(always)]
+fn bucket_at(arena: &[AtomicU64], word: usize) -> Bucket<'_> {
+    Bucket::at(arena, word).expect("a segment lies in its arena")
+}
+
+/// The first empty slot from `home` on. Counts the key in each bucket that it passes.
+#[inline(always)]
+pub(super) fn claim_slot(arena: &[AtomicU64], home: usize) -> (Bucket<'_>, usize) {
+    let mut word = home;
+    loop {
+        let bucket = bucket_at(arena, word);
+        if let Some(slot) = bucket.vacant().next() {
+            return (bucket, slot);
+        }
+        bucket.count_overflow(1);
+        word = next_bucket(word);
+    }
+}
+
+/// Takes back the counts of a key that lay in the bucket at `word`.
+#[inline(always)]
+pub(super) fn release_path(arena: &[AtomicU64], mut home: usize, word: usize) {
+    while home != word {
+        bucket_at(arena, home).count_overflow(-1);
+        home = next_bucket(home);
+    }
+}
+
+/// Visits each record of a segment with its hash. All are prefetched first.
+#[inline(always)]
+pub(super) fn for_each_in<'a>(
+    arena: &'a [AtomicU64],
+    segment: Link,
+    shape: impl Shape,
+    hasher: &KeyHasher,
+    mut visit: impl FnMut(KeyHash, Located<'a>),
+) -> Result<(), Refusal> {
+    let mut slots = ArrayVec::<(u32, u32), SEGMENT_SLOTS>::new();
+    for word in (segment.word()..segment.word() + PAGE_WORDS).step_by(BUCKET_WORDS) {
+        let bucket = bucket_at(arena, word);
+        for slot in bucket.occupied() {
+            prefetch(arena.as_ptr().wrapping_add(bucket.address(slot).word()));
+            slots.push((word as u32, slot as u32));
+        }
+    }
+    let mut scratch = Scratch::default();
+    for &(bucket_word, slot) in &slots {
+        let (bucket_word, slot) = (bucket_word as usize, slot as usize);
+        let bucket = bucket_at(arena, bucket_word);
+        let address = bucket.address(slot);
+        let record = Record::at(arena, address, shape).expect("a record lies in its arena");
+        let key = record.copy_key(&mut scratch)?.of(scratch.bytes());
+        let hash = hasher.hash(&key[..shape.layout().key.unwrap_or(key.len())]);
+        visit(hash, Located { bucket, bucket_word, slot, address, record });
+    }
+    Ok(())
+}
+
+/// A segment that readers cannot reach yet.
+struct Draft {
+    link: Link,
+    keys: u16,
+}
+
+impl Draft {
+    fn new(arena: &[AtomicU64], page: u32, depth: u32) -> Self {
+        let link = Link::new(page, depth);
+        arena[link.word()..][..PAGE_WORDS].iter().for_each(|word| word.store(0, Relaxed));
+        Self { link, keys: 0 }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, arena: &[AtomicU64], hash: KeyHash, address: Address) {
+        let (bucket, slot) = claim_slot(arena, self.link.word() + hash.bucket() * BUCKET_WORDS);
+        bucket.set_address(slot, address);
+        bucket.set_tag(slot, hash.tag());
+        self.keys += 1;
+    }
+}
+
+/// What only the writer knows of the index.
+#[derive(Default)]
+pub(super) struct Index {
+    /// The keys in each segment, at its first directory entry. Empty until there is a segment.
+    keys: Vec<u16>,
+    pub(super) segments: usize,
+}
+
+impl Index {
+    /// The number of keys in the segment of `position`, or `None` if there are no segments.
+    #[inline(always)]
+    pub(super) fn keys_at(&mut self, view: &View, position: Position) -> Option<&mut u16> {
+        let directory = view.directory();
+        let first = directory.segment(position).positions(position).start;
+        self.keys.get_mut(directory.entry_of(first))
+    }
+
+    /// The count to raise for a new key at `position`, or `None` if the index must grow first.
+    #[inline(always)]
+    pub(super) fn room_at(&mut self, view: &View, position: Position) -> Option<&mut u16> {
+        self.keys_at(view, position).filter(|keys| usize::from(**keys) < SPLIT_KEYS)
+    }
+
+    /// Splits the segment of `position` in two, or makes the first segment.
+    #[inline(never)]
+    pub(super) fn grow(
+        &mut self,
+        view: &View,
+        pages: &mut Pages,
+        shape: impl Shape,
+        hasher: &KeyHasher,
+        position: Position,
+    ) -> Result<(), Refusal> {
+        let arena = view.arena();
+        if self.keys.is_empty() {
+            self.keys.try_reserve(1)?;
+            view.set_root(Draft::new(arena, pages.take(1, Purpose::Growth)?.first, 0).link);
+            view.new_epoch();
+            self.keys.push(0);
+            self.segments = 1;
+            return Ok(());
+        }
+        let old = view.directory().segment(position);
+        let (depth, positions) = (old.depth() + 1, old.positions(position));
+        if depth > view.directory().root.depth()
+            && 1 << depth > self.segments * MAX_ENTRIES_PER_SEGMENT
+        {
+            return Err(Refusal::TooManyCollisions);
+        }
+        let low = pages.take(1, Purpose::Growth)?;
+        let high = pages.take(1, Purpose::Growth).inspect_err(|_| pages.give(low))?;
+        let mut halves = [low, high].map(|page| Draft::new(arena, page.first, depth));
+        for_each_in(
+            arena,
+            old,
+            shape,
+            hasher,
+            #[inline(always)]
+            |hash, located| {
+                halves[(hash.position() >> (32 - depth)) as usize & 1].add(
+                    arena,
+                    hash,
+                    located.address,
+                );
+            },
+        )
+        .and_then(|()| self.resize_directory(view, pages, view.directory().root.depth().max(depth)))
+        .inspect_err(|_| [low, high].into_iter().for_each(|page| pages.give(page)))?;
+        let middle = positions.start.midpoint(positions.end);
+        self.install(view, positions.start..middle, &halves[0]);
+        self.install(view, middle..positions.end, &halves[1]);
+        view.new_epoch();
+        pages.give(old.page());
+        self.segments += 1;
+        Ok(())
+    }
+
+    /// The segment of `position` and its other half, if they should be one.
+    fn sparse_halves(&mut self, view: &View, position: Position) -> Option<[Link; 2]> {
+        let depth = view.directory().segment(position).depth();
+        let both = [position, position ^ 1u32.checked_shl(32 - depth)?];
+        let halves = both.map(|position| view.directory().segment(position));
+        let keys = *self.keys_at(view, both[0])? + *self.keys_at(view, both[1])?;
+        (halves[1].depth() == depth && usize::from(keys) <= MERGE_KEYS).then_some(halves)
+    }
+
+    pub(super) fn can_merge(&mut self, view: &View) -> bool {
+        let mut starts =
+            view.directory().segments().map(|(_, positions)| positions.start as Position);
+        starts.any(|position| self.sparse_halves(view, position).is_some())
+    }
+
+    /// Merges the segment of `position` with its other half, if they are sparse. Says whether it did.
+    pub(super) fn merge(
+        &mut self,
+        view: &View,
+        pages: &mut Pages,
+        shape: impl Shape,
+        hasher: &KeyHasher,
+        position: Position,
+    ) -> Result<bool, Refusal> {
+        let Some(halves) = self.sparse_halves(view, position) else { return Ok(false) };
+        let (arena, depth) = (view.arena(), halves[0].depth());
+        let page = pages.take(1, Purpose::Tidying)?;
+        let mut merged = Draft::new(arena, page.first, depth - 1);
+        for half in halves {
+            for_each_in(arena, half, shape, hasher, |hash, located| {
+                merged.add(arena, hash, located.address)
+            })
+            .inspect_err(|_| pages.give(page))?;
+        }
+        self.install(view, merged.link.positions(position), &merged);
+        view.new_epoch();
+        halves.into_iter().for_each(|half| pages.give(half.page()));
+        self.segments -= 1;
+        Ok(true)
+    }
+
+    fn install(&mut self, view: &View, positions: Range<u64>, segment: &Draft) {
+        self.keys[view.directory().entry_of(positions.start)] = segment.keys;
+        view.directory().point(positions, segment.link);
+    }
+
+    /// Makes the directory no deeper than its deepest segment.
+    pub(super) fn fit_directory(&mut self, view: &View, pages: &mut Pages) -> Result<(), Refusal> {
+        let deepest = view.directory().segments().map(|(segment, _)| segment.depth()).max();
+        self.resize_directory(view, pages, deepest.unwrap_or(0))
+    }
+
+    fn resize_directory(
+        &mut self,
+        view: &View,
+        pages: &mut Pages,
+        depth: u32,
+    ) -> Result<(), Refusal> {
+        let old = view.directory();
+        if depth == old.root.depth() {
+            return Ok(());
+        }
+        let mut keys = Vec::new();
+        keys.try_reserve_exact(1 << depth)?;
+        keys.resize(1 << depth, 0);
+        let purpose = if depth > old.root.depth() { Purpose::Growth } else { Purpose::Tidying };
+        let root = match Directory::pages_at(depth) {
+            0 => old.segment(0),
+            needed => Link::new(pages.take(needed, purpose)?.first, depth),
+        };
+        let new = Directory { root, ..old };
+        for (segment, positions) in old.segments() {
+            keys[new.entry_of(positions.start)] = self.keys[old.entry_of(positions.start)];
+            if depth > 0 {
+                new.point(positions, segment);
+            }
+        }
+        self.keys = keys;
+        view.set_root(root);
+        view.new_epoch();
+        old.run().into_iter().for_each(|run| pages.give(run));
+        Ok(())
+    }
+
+    /// The pages of the directory and of all segments.
+    pub(super) fn runs(&self, view: &View) -> impl Iterator<Item = Run> {
+        let segments = view.directory().segments().take(self.segments);
+        segments.map(|(segment, _)| segment.page()).chain(view.directory().run())
+    }
+}

@@ -1,0 +1,24 @@
+//! Records in memory: where they lie, how they are found, and how their memory comes back.
+//!
+//! An [`Arena`] deals pages to shards. A shard's [`Records`] is the state that only its writer has,
+//! and its [`View`] is the part through which any thread reads.
+
+mod arena;
+mod bucket;
+mod bytes;
+mod directory;
+mod heap;
+mod index;
+mod page_map;
+mod record;
+mod records;
+mod sink;
+mod upkeep;
+mod view;
+
+pub(crate) use arena::{ARENA_BYTES, Arena, Memory};
+pub(crate) use index::index_bytes_for;
+pub(crate) use record::{Layout, Shape};
+pub(crate) use records::{Records, Writer};
+pub(crate) use sink::{Scratch, Sink, Span};
+pub(crate) use view::{Key, Located, Spot, View};

@@ -1,0 +1,117 @@
+//! Where values are copied to when they leave a shard.
+
+use crate::types::limits::MAX_BATCH_BYTES;
+use crate::types::{Pooled, Refusal};
+
+/// The place of some bytes in a buffer.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Span {
+    pub(crate) at: u32,
+    pub(crate) len: u32,
+}
+
+impl Span {
+    #[inline(always)]
+    pub(crate) fn of(self, buffer: &[u8]) -> &[u8] {
+        &buffer[self.at as usize..][..self.len as usize]
+    }
+}
+
+/// A buffer that takes whole words.
+pub(crate) trait Sink {
+    /// Copies the words in, and returns the offset of their first byte.
+    fn fill_words(&mut self, words: impl ExactSizeIterator<Item = u64>) -> Result<u32, Refusal>;
+
+    /// The buffer that the offset of the last `fill_words` refers to.
+    fn bytes(&self) -> &[u8];
+
+    /// A point to [`rewind`](Self::rewind) to.
+    #[inline(always)]
+    fn mark(&self) -> usize {
+        0
+    }
+
+    /// Forgets what was filled in since `mark`.
+    #[inline(always)]
+    fn rewind(&mut self, _mark: usize) {}
+}
+
+/// Holds one value, which is known to fit.
+impl<const WORDS: usize> Sink for [u64; WORDS] {
+    #[inline(always)]
+    fn fill_words(&mut self, words: impl ExactSizeIterator<Item = u64>) -> Result<u32, Refusal> {
+        self.iter_mut().zip(words).for_each(|(place, word)| *place = word.to_le());
+        Ok(0)
+    }
+
+    #[inline(always)]
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+/// Collects one value after another.
+impl Sink for Vec<u64> {
+    #[inline(always)]
+    fn fill_words(&mut self, words: impl ExactSizeIterator<Item = u64>) -> Result<u32, Refusal> {
+        let at = self.len();
+        if words.len() > self.capacity() - at {
+            grow(self, words.len())?;
+        }
+        self.extend(words.map(u64::to_le));
+        Ok(at as u32 * 8)
+    }
+
+    #[inline(always)]
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    #[inline(always)]
+    fn mark(&self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn rewind(&mut self, mark: usize) {
+        self.truncate(mark);
+    }
+}
+
+#[cold]
+fn grow(buffer: &mut Vec<u64>, words: usize) -> Result<(), Refusal> {
+    const MAX_WORDS: usize = MAX_BATCH_BYTES / 8;
+    if buffer.len() + words > MAX_WORDS {
+        return Err(Refusal::BatchTooLarge);
+    }
+    Ok(buffer.try_reserve_exact(words.max(buffer.len()).min(MAX_WORDS - buffer.len()))?)
+}
+
+/// Holds one value at a time: on the stack if it is small, and else in a pooled buffer.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    small: [u64; 32],
+    large: Option<Pooled<Vec<u64>>>,
+    is_large: bool,
+}
+
+impl Sink for Scratch {
+    #[inline(always)]
+    fn fill_words(&mut self, words: impl ExactSizeIterator<Item = u64>) -> Result<u32, Refusal> {
+        self.is_large = words.len() > self.small.len();
+        if self.is_large {
+            let large = self.large.get_or_insert_default();
+            large.clear();
+            return large.fill_words(words);
+        }
+        self.small.fill_words(words)
+    }
+
+    #[inline(always)]
+    fn bytes(&self) -> &[u8] {
+        match &self.large {
+            Some(large) if self.is_large => large.bytes(),
+            _ => self.small.bytes(),
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Finding a key in a shard. Any thread may, with no lock, and learns afterwards whether the writer
+//! got in its way.
+//!
+//! Two counters vouch for a read. The bucket's version covers its slots and their records. The
+//! shard's epoch covers the directory and the segments, whose pages are freed and used again; it
+//! lives outside the arena and never goes back. It also rises when a bucket's version wraps.
+
+use super::bucket::{BUCKET_WORDS, Bucket, SEGMENT_BUCKETS, next_bucket};
+use super::directory::{Directory, Link};
+use super::record::{Address, Extent, Layout, Record, Shape};
+use super::sink::{Sink, Span};
+use crate::raw::sync::{AtomicU32, AtomicU64, Ordering, fence};
+use crate::raw::{Region, prefetch, prefetch_for_write};
+use crate::routing::KeyHash;
+use crate::types::{Refusal, Version};
+
+/// The epoch's lowest bit: the table has been dropped.
+const GONE: u64 = 1;
+/// A reader makes sure of a value's length before it copies more than this.
+const TRUSTED_BYTES: usize = 1024;
+/// Beyond this much of a record, the CPU's own prefetcher has seen the pattern.
+const PREFETCH_WORDS: usize = 64;
+
+/// An encoded key with its hash.
+#[derive(Clone, Copy)]
+pub(crate) struct Key<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) hash: KeyHash,
+}
+
+/// A key's home bucket as of one epoch.
+#[derive(Clone, Copy)]
+pub(crate) struct Spot {
+    epoch: u64,
+    pub(super) home: usize,
+}
+
+impl Spot {
+    /// Good for no epoch, so that whoever is given it finds the home afresh.
+    pub(crate) const UNKNOWN: Self = Self { epoch: u64::MAX, home: 0 };
+}
+
+/// A record, and the slot that points at it.
+#[derive(Clone, Copy)]
+pub(crate) struct Located<'a> {
+    pub(super) bucket: Bucket<'a>,
+    pub(super) bucket_word: usize,
+    pub(super) slot: usize,
+    pub(super) address: Address,
+    pub(super) record: Record<'a>,
+}
+
+impl Located<'_> {
+    #[inline(always)]
+    pub(crate) fn version(&self) -> Option<Version> {
+        self.record.version()
+    }
+
+    #[inline(always)]
+    pub(crate) fn copy_value(&self, sink: &mut impl Sink) -> Result<Span, Refusal> {
+        self.record.copy_value(sink)
+    }
+}
+
+/// What readers need of a shard. It changes rarely, and shares no cache line with the writer's state.
+pub(crate) struct View {
+    epoch: AtomicU64,
+    root: AtomicU32,
+    /// The size of a typical record, as a hint for prefetching.
+    typical_words: AtomicU32,
+    region: Region,
+}
+
+impl View {
+    pub(super) fn new(region: Region) -> Self {
+        let (root, typical_words) = (AtomicU32::new(0), AtomicU32::new(8));
+        Self { epoch: AtomicU64::new(0), root, typical_words, region }
+    }
+
+    #[inline(always)]
+    pub(super) fn arena(&self) -> &[AtomicU64] {
+        self.region.words()
+    }
+
+    #[inline(always)]
+    pub(super) fn directory(&self) -> Directory<'_> {
+        Directory { arena: self.arena(), root: Link(self.root.load(Ordering::Acquire)) }
+    }
+
+    pub(super) fn set_root(&self, root: Link) {
+        self.root.store(root.0, Ordering::Release);
+    }
+
+    pub(super) fn set_typical_words(&self, words: usize) {
+        self.typical_words.store(words.min(PREFETCH_WORDS) as u32, Ordering::Relaxed);
+    }
+
+    /// Fails every read under way. Comes after a new structure is in place, and before the old one
+    /// is freed or the new one written.
+    #[cold]
+    pub(super) fn new_epoch(&self) {
+        self.epoch.fetch_add(2, Ordering::Release);
+        fence(Ordering::Release);
+    }
+
+    /// Fails every read from now on, and tells writers to stay away.
+    pub(crate) fn mark_gone(&self) {
+        self.epoch.fetch_or(GONE, Ordering::SeqCst);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_gone(&self) -> bool {
+        self.epoch.load(Ordering::Acquire) & GONE != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn locate(&self, hash: KeyHash) -> Spot {
+        // With the flag cleared, a spot in a dropped table matches no epoch.
+        let epoch = self.epoch.load(Ordering::Acquire) & !GONE;
+        let segment = self.directory().segment(hash.position());
+        Spot { epoch, home: segment.word() + hash.bucket() * BUCKET_WORDS }
+    }
+
+    /// For a reader that was disturbed: gives the writer a moment, and starts over.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn locate_again(&self, hash: KeyHash) -> Spot {
+        std::hint::spin_loop();
+        self.locate(hash)
+    }
+
+    /// For the writer: `spot` if it still holds, else a new one, or `None` if the table is gone.
+    #[inline(always)]
+    pub(crate) fn confirm(&self, spot: Spot, hash: KeyHash) -> Option<Spot> {
+        let epoch = self.epoch.load(Ordering::Relaxed);
+        if epoch == spot.epoch {
+            Some(spot)
+        } else {
+            (epoch & GONE == 0).then(|| self.locate(hash))
+        }
+    }
+
+    /// The first stage of a batch.
+    #[inline(always)]
+    pub(crate) fn prefetch_bucket(&self, spot: Spot) {
+        prefetch(self.arena().as_ptr().wrapping_add(spot.home));
+    }
+
+    /// The second stage of a batch: fetches the records that may be the key's, or else the next
+    /// bucket if the search will go on.
+    #[inline(always)]
+    pub(crate) fn prefetch_record(
+        &self,
+        shape: impl Shape,
+        spot: Spot,
+        hash: KeyHash,
+        write: bool,
+    ) {
+        let Some(bucket) = Bucket::at(self.arena(), spot.home) else { return };
+        let start = self.arena().as_ptr();
+        let head = bucket.head();
+        let candidates = bucket.tagged(head, hash.tag());
+        if candidates.is_empty() && head.overflow() > 0 {
+            prefetch(start.wrapping_add(next_bucket(spot.home)));
+        }
+        let words = match shape.layout() {
+            Layout { key: Some(key), value: Some(value) } => {
+                Extent::of(shape, key, value, false).words().min(PREFETCH_WORDS)
+            }
+            _ => self.typical_words.load(Ordering::Relaxed) as usize,
+        };
+        for slot in candidates {
+            let first = start.wrapping_add(bucket.address(slot).word());
+            let fetch = |word| {
+                let line = first.wrapping_add(word);
+                if write { prefetch_for_write(line) } else { prefetch(line) }
+            };
+            (0..words.saturating_sub(1)).step_by(8).for_each(fetch);
+            fetch(words.saturating_sub(1));
+        }
+    }
+
+    /// One try at a direct read. `visit` copies what it needs, which may be rubbish. The result is
+    /// `None` if the writer interfered, and otherwise says what the key held at one moment.
+    #[inline(always)]
+    pub(crate) fn try_read<T>(
+        &self,
+        shape: impl Shape,
+        spot: Spot,
+        key: Key<'_>,
+        visit: impl FnOnce(Located<'_>) -> T,
+    ) -> Option<Option<T>> {
+        self.search::<true, T>(shape, spot, key, visit)
+    }
+
+    /// The writer's search, which nothing can disturb. `spot` has been confirmed.
+    #[inline(always)]
+    pub(super) fn find(&self, shape: impl Shape, spot: Spot, key: Key<'_>) -> Option<Located<'_>> {
+        self.search::<false, _>(shape, spot, key, |located| located).flatten()
+    }
+
+    #[inline(always)]
+    fn search<'a, const CHECKED: bool, T>(
+        &'a self,
+        shape: impl Shape,
+        spot: Spot,
+        key: Key<'_>,
+        visit: impl FnOnce(Located<'a>) -> T,
+    ) -> Option<Option<T>> {
+        let arena = self.arena();
+        let mut bucket_word = spot.home;
+        for _ in 0..SEGMENT_BUCKETS {
+            let bucket = Bucket::at(arena, bucket_word)?;
+            let head = bucket.head();
+            let undisturbed = || {
+                !CHECKED || {
+                    fence(Ordering::Acquire);
+                    bucket.head() == head
+                        && !head.is_changing()
+                        && self.epoch.load(Ordering::Relaxed) == spot.epoch
+                }
+            };
+            for slot in bucket.tagged(head, key.hash.tag()) {
+                let address = bucket.address(slot);
+                let record = Record::at(arena, address, shape)?;
+                if record.has_key(key.bytes) {
+                    if record.extent.value > TRUSTED_BYTES && !undisturbed() {
+                        return None;
+                    }
+                    let seen = visit(Located { bucket, bucket_word, slot, address, record });
+                    return undisturbed().then_some(Some(seen));
+                }
+            }
+            if !undisturbed() {
+                return None;
+            }
+            if head.overflow() == 0 {
+                break;
+            }
+            bucket_word = next_bucket(bucket_word);
+        }
+        Some(None)
+    }
+}

@@ -1,0 +1,13 @@
+//! The words that every layer shares: ids, limits and errors.
+
+mod error;
+mod ids;
+pub mod limits;
+mod pool;
+
+pub use error::{Error, Outcome, Result};
+pub use ids::{CoreId, CpuId, NodeId, ShardId, Version};
+
+pub(crate) use error::Refusal;
+pub(crate) use ids::{StoreId, TableId};
+pub(crate) use pool::{Pooled, Reusable, Shelf};

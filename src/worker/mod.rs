@@ -1,0 +1,173 @@
+//! The core's end: one step takes mail in, serves some of it, and does a slice of background work.
+
+mod janitor;
+
+use std::collections::{HashMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use self::janitor::Janitor;
+use crate::message::{Mailbox, Parcel};
+use crate::raw::Letter;
+use crate::shard::{Catalog, Chore, Chores, Patience, ShardSet, Way};
+use crate::types::{CoreId, Refusal, TableId};
+
+/// The parcels that go through the stages together.
+const ROUND_PARCELS: usize = 8;
+/// With this many admitted and unfinished, the rest stay in the mailbox.
+const MAX_OPEN_PARCELS: usize = 1024;
+
+/// What came of a step. A later variant outranks an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Step {
+    /// There is nothing to do until the doorbell rings or [`Worker::next_due`] comes.
+    Idle,
+    /// All the work that is left is for shards that borrowers hold.
+    Blocked,
+    Worked,
+    /// The store has closed, and this core's shards are freed.
+    Stopped,
+}
+
+pub(crate) struct Worker {
+    core: CoreId,
+    mailbox: Arc<Mailbox>,
+    chores: Arc<Chores>,
+    tables: Tables,
+    open: VecDeque<Letter<Parcel>>,
+    /// How many parcels in a row have met a held shard.
+    blocked: usize,
+    janitor: Janitor,
+}
+
+/// The tables that this core has had mail for, so that a message needs no count of references.
+struct Tables {
+    known: HashMap<TableId, Arc<ShardSet>, foldhash::fast::FixedState>,
+    catalog: Arc<Catalog>,
+}
+
+impl Tables {
+    #[inline]
+    fn get(&mut self, id: TableId) -> Option<&ShardSet> {
+        use std::collections::hash_map::Entry;
+        Some(match self.known.entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(self.catalog.find(id)?),
+        })
+    }
+}
+
+impl Worker {
+    pub(crate) fn new(
+        core: CoreId,
+        mailbox: Arc<Mailbox>,
+        chores: Arc<Chores>,
+        catalog: Arc<Catalog>,
+    ) -> Self {
+        let tables = Tables { known: HashMap::default(), catalog };
+        let open = VecDeque::with_capacity(4 * ROUND_PARCELS);
+        Self { core, mailbox, chores, tables, open, blocked: 0, janitor: Janitor::default() }
+    }
+
+    /// `now` is called only while there is background work.
+    #[inline]
+    pub(crate) fn step(&mut self, now: impl Fn() -> Instant) -> Step {
+        // Read first: the chores of a close are posted before its mailbox closes.
+        let is_closing = self.mailbox.is_closed();
+        let mut step = self.serve_mail();
+        if !self.chores.is_empty() || self.janitor.has_plans() {
+            step = step.max(self.do_chores(now(), is_closing));
+        }
+        if is_closing && step == Step::Idle { Step::Stopped } else { step }
+    }
+
+    /// Whether something has come in that the last step did not see.
+    pub(crate) fn has_news(&self) -> bool {
+        let has_mail = self.open.len() < MAX_OPEN_PARCELS && self.mailbox.depth() > 0;
+        has_mail || !self.chores.is_empty()
+    }
+
+    pub(crate) fn is_closing(&self) -> bool {
+        self.mailbox.is_closed()
+    }
+
+    /// When background work that is waiting for its time gets it.
+    pub(crate) fn next_due(&self) -> Option<Instant> {
+        self.janitor.next_due()
+    }
+
+    #[inline]
+    fn serve_mail(&mut self) -> Step {
+        if self.open.len() < MAX_OPEN_PARCELS {
+            self.mailbox.collect(ROUND_PARCELS / 2, |letter| {
+                letter.prefetch();
+                self.open.push_back(letter);
+                self.blocked = 0;
+            });
+        }
+        if self.open.is_empty() { Step::Idle } else { self.serve_round() }
+    }
+
+    fn serve_round(&mut self) -> Step {
+        let round = self.open.len().min(ROUND_PARCELS);
+        self.open.range(..round).for_each(|parcel| parcel.prefetch_requests());
+        if round > 1 || self.open[0].remaining() > 1 {
+            for parcel in self.open.range_mut(..round) {
+                self.tables
+                    .get(parcel.table)
+                    .into_iter()
+                    .for_each(|set| parcel.prefetch_buckets(set));
+            }
+            for parcel in self.open.range(..round) {
+                self.tables
+                    .get(parcel.table)
+                    .into_iter()
+                    .for_each(|set| parcel.prefetch_records(set));
+            }
+        }
+        for _ in 0..round {
+            let Some(mut parcel) = self.open.pop_front() else { break };
+            let served = match self.tables.get(parcel.table) {
+                Some(set) => parcel.apply_window(set, Way::Mailed, Patience::OWNER),
+                None => {
+                    parcel.refuse_rest(Refusal::Gone);
+                    true
+                }
+            };
+            self.blocked = if served { 0 } else { self.blocked + 1 };
+            if parcel.remaining() > 0 {
+                self.open.push_back(parcel);
+            } else {
+                // Sending it home runs the caller's waker, or the drops of an abandoned closure.
+                let _ = catch_unwind(AssertUnwindSafe(|| drop(parcel)));
+            }
+        }
+        if self.blocked >= self.open.len().max(1) { Step::Blocked } else { Step::Worked }
+    }
+
+    #[inline(never)]
+    fn do_chores(&mut self, now: Instant, is_closing: bool) -> Step {
+        while let Some(chore) = self.chores.pop() {
+            match chore {
+                Chore::Tidy(set, shard) => self.janitor.tidy_later(set, shard, now),
+                Chore::Retire(set) => {
+                    self.tables.known.remove(&set.id);
+                    let own = set.map.shards().filter(|&shard| set.map.owner(shard) == self.core);
+                    own.for_each(|shard| self.janitor.tidy_now(set.clone(), shard));
+                }
+            }
+        }
+        if is_closing {
+            self.janitor.drop_plans();
+        }
+        self.janitor.step(now)
+    }
+}
+
+/// However the core ends, no caller is left waiting for it.
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.mailbox.close();
+    }
+}
