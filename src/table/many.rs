@@ -56,10 +56,12 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     }
 
     /// The async twin of [`get_many`](Self::get_many).
+    // The iterator is a parameter of its own, here and in `put_many_async`. As a projection it keeps
+    // rustc from proving the future `Send` when the iterator has a closure over references.
     #[inline]
     pub async fn get_many_async(
         &self,
-        keys: impl IntoIterator<Item: Encode<K>>,
+        keys: impl IntoIterator<IntoIter = impl Iterator<Item: Encode<K>>>,
         visit: impl FnMut(usize, Option<&V>),
     ) -> Result<()> {
         self.get_all(Mode::Async, keys.into_iter(), visit).await
@@ -152,7 +154,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     #[inline]
     pub async fn put_many_async(
         &self,
-        pairs: impl IntoIterator<Item = (impl Encode<K>, impl Encode<V>)>,
+        pairs: impl IntoIterator<IntoIter = impl Iterator<Item = (impl Encode<K>, impl Encode<V>)>>,
     ) -> Result<()> {
         self.put_all(Mode::Async, pairs.into_iter()).await
     }
