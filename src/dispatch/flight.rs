@@ -1,7 +1,8 @@
 //! A group of operations on one table, from their sorting by owner to their last reply.
 //!
 //! Order on one key holds by three rules. Direct reads are done before anything else. A read that
-//! comes after a write to its key travels with that write. And each core serves its parcel in order.
+//! comes after a write to its key, or after a direct read of it that failed, travels with that one.
+//! And each core serves its parcel in order.
 
 use std::cell::RefCell;
 use std::pin::Pin;

@@ -66,6 +66,8 @@ pub(crate) struct Parcel {
     pub(super) next: usize,
     /// Whether any entry was refused or has failed.
     pub(super) has_failures: bool,
+    /// A filter of the keys whose direct reads have failed, with one bit for each.
+    pub(super) unread: u32,
     pub(super) output: Vec<u64>,
     /// Those of the window's entries, once it has been staged.
     pub(super) spots: Vec<Spot>,
@@ -155,7 +157,7 @@ impl Parcel {
         self.input.clear();
         self.output.clear();
         self.spots.clear();
-        (self.next, self.has_failures) = (0, false);
+        (self.next, self.has_failures, self.unread) = (0, false, 0);
         if !self.jobs.is_empty() {
             self.jobs.clear();
             self.failures.clear();

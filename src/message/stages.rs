@@ -72,7 +72,8 @@ impl Parcel {
         (self.stages().prefetch_records)(self, set);
     }
 
-    /// The last stage of a parcel of direct reads. One that fails stays pending, as a failure.
+    /// The last stage of a parcel of direct reads. One that fails stays pending, as a failure, and so
+    /// do later reads of its key, which would otherwise see an older value than it will.
     #[inline]
     pub(crate) fn read_window(&mut self, set: &ShardSet) {
         (self.stages().read_window)(self, set);
@@ -144,11 +145,16 @@ fn prefetch_records<S: Shape + Default>(parcel: &Parcel, set: &ShardSet) {
 
 fn read_window<S: Shape + Default>(parcel: &mut Parcel, set: &ShardSet) {
     let (shape, reader, window) = (S::default(), set.reader(), parcel.window());
-    let Parcel { entries, input, output, spots, has_failures, .. } = parcel;
+    let Parcel { entries, input, output, spots, has_failures, unread, .. } = parcel;
     for (entry, &spot) in entries[window].iter_mut().zip(&*spots) {
-        match reader.read(shape, (entry.shard, spot), entry.op(shape, input), output) {
-            Some(reply) => entry.answer(reply),
-            None => *has_failures = true,
+        let bit = 1 << (entry.hash.position() % 32);
+        if *unread & bit == 0
+            && let Some(reply) =
+                reader.read(shape, (entry.shard, spot), entry.op(shape, input), output)
+        {
+            entry.answer(reply);
+        } else {
+            (*has_failures, *unread) = (true, *unread | bit);
         }
     }
     parcel.finish_window();
