@@ -5,7 +5,9 @@ compile_error!("coreshard runs on 64-bit Linux");
 
 mod dispatch;
 mod message;
+mod partition;
 mod raw;
+mod reshard;
 mod routing;
 mod runtime;
 mod shard;
@@ -16,12 +18,17 @@ mod topology;
 mod types;
 mod worker;
 
+pub use partition::Scheme;
+pub use reshard::{Progress, Stage};
+pub use routing::Token;
 pub use runtime::{Backend, Task};
-pub use store::{Builder, CoreStats, Operations, ShardStats, Shortfall, Stats, Store, TableInfo};
+pub use store::{
+    Builder, Change, CoreStats, Operations, ShardStats, Shortfall, Stats, Store, TableInfo,
+};
 #[cfg(feature = "serde")]
 pub use table::Serde;
 pub use table::{
-    Answer, Batch, Codec, Conflict, Counter, Cursor, Draft, Encode, Page, Pipeline, ShardPages,
-    Table, TableOptions,
+    Answer, Batch, Codec, Conflict, Counter, Cursor, Draft, Encode, Page, Pipeline, Prefix, Scan,
+    ShardInfo, ShardPages, Table, TableOptions,
 };
 pub use types::{CoreId, CpuId, Error, NodeId, Outcome, Result, ShardId, Version, limits};

@@ -1,8 +1,8 @@
 //! A group of operations on one table, from their sorting by owner to their last reply.
 //!
-//! Order on one key holds by three rules. Direct reads are done before anything else. A read that
-//! comes after a write to its key, or after a direct read of it that failed, travels with that one.
-//! And each core serves its parcel in order.
+//! Order on one key holds by four rules. Direct reads are done before anything else. A read that comes
+//! after a write to its key travels with that write. A parcel is served in order, and stops at an
+//! entry that has moved. And what is left is sorted anew only once every parcel is home.
 
 use std::cell::RefCell;
 use std::pin::Pin;
@@ -13,24 +13,28 @@ use event_listener::EventListener;
 
 use super::lane::Lane;
 use super::route::{self, Route};
-use crate::message::{Failure, Parcel, Stages, WINDOW};
-use crate::shard::{JobBox, Kind, Op, Reply, Status, Way};
-use crate::storage::Key;
+use crate::message::{Parcel, Stages, WINDOW};
+use crate::routing::{Key, ShardIndex};
+use crate::shard::{Atlas, Detour, Home, JobBox, Kind, Lens, Op, Way};
 use crate::types::limits::{MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS};
-use crate::types::{CoreId, Error, Outcome, Refusal, Result, Reusable, ShardId, Shelf};
+use crate::types::{CoreId, Error, Outcome, Refusal, Reusable, Shelf};
 
 /// The lane of the direct reads. That of core `n` is `n + 1`.
-const READS: usize = 0;
+pub(super) const READS: usize = 0;
 
 fn core_of(lane: usize) -> CoreId {
     CoreId::new(lane as u16 - 1)
 }
 
+pub(super) fn home_of(atlas: &Atlas, lane: usize) -> Option<&Home> {
+    atlas.roster.get(core_of(lane)).map(|home| &**home)
+}
+
 /// Where an operation is.
 #[derive(Clone, Copy)]
-struct Place {
-    lane: u32,
-    index: u32,
+pub(super) struct Place {
+    pub(super) lane: u32,
+    pub(super) index: u32,
 }
 
 /// A Bloom filter of the keys written so far. A false match only sends a read the long way.
@@ -54,7 +58,7 @@ pub(crate) enum WhenFull {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
+pub(super) enum Phase {
     #[default]
     Filling,
     Flying,
@@ -62,7 +66,7 @@ enum Phase {
 }
 
 /// Where a flight stands after a step.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Progress {
     /// This thread has more to do.
     Working,
@@ -73,59 +77,59 @@ pub(crate) enum Progress {
 
 #[derive(Default)]
 pub(crate) struct Flight {
-    lanes: Vec<Lane>,
+    pub(super) lanes: Vec<Lane>,
     /// The lanes in use.
-    active: Vec<usize>,
+    pub(super) active: Vec<usize>,
     /// In the caller's order.
-    places: Vec<Place>,
+    pub(super) places: Vec<Place>,
     written: Written,
     bytes: usize,
-    phase: Phase,
+    pub(super) phase: Phase,
     when_full: WhenFull,
     /// Why entries that are pending after landing were not served.
-    stop: Option<Error>,
+    pub(super) stop: Option<Error>,
     room: Option<EventListener>,
 }
 
 impl Flight {
-    /// Adds an operation, and returns its position. After a launch it starts a new group.
+    /// Adds an operation, and returns its position. After a launch it starts a new group. All of a
+    /// group is pushed with one atlas, of any age, so that one key's operations share a lane.
     #[inline(always)]
-    pub(crate) fn push(&mut self, route: Route<'_>, op: Op<'_>) -> Result<usize, Refusal> {
+    pub(crate) fn push(
+        &mut self,
+        atlas: &Atlas,
+        op: Op<'_>,
+        may_be_direct: bool,
+    ) -> Result<usize, Refusal> {
         let (written, bits) = self.filling().written.bits(op.key);
-        let is_direct =
-            op.kind.is_read() && route.dispatcher.reads_directly && *written & bits != bits;
+        let is_direct = op.kind.is_read() && may_be_direct && *written & bits != bits;
         if !is_direct {
             *written |= bits;
         }
-        let shard = route.set.map.shard_of(op.key.hash);
-        let lane = if is_direct { READS } else { route.set.map.owner(shard).index() + 1 };
-        self.push_to(lane, op, shard)
-    }
-
-    /// Adds an operation that goes to the shard's writer, whatever its kind.
-    #[inline]
-    pub(crate) fn push_for_writer(
-        &mut self,
-        route: Route<'_>,
-        op: Op<'_>,
-    ) -> Result<usize, Refusal> {
-        let shard = route.set.map.shard_of(op.key.hash);
-        self.filling().push_to(route.set.map.owner(shard).index() + 1, op, shard)
+        let (position, bytes) =
+            (self.places.len(), self.bytes + op.key.bytes.len() + op.value.len());
+        if position == MAX_BATCH_OPERATIONS || bytes > MAX_BATCH_BYTES {
+            return Err(Refusal::BatchTooLarge);
+        }
+        self.places.try_reserve(1)?;
+        let shard = atlas.index_of(op.kind, op.key);
+        let lane = if is_direct { READS } else { atlas.map.owner(shard).index() + 1 };
+        let place = self.place(atlas, (lane, shard), op)?;
+        self.places.push(place);
+        self.bytes = bytes;
+        Ok(position)
     }
 
     pub(crate) fn push_job(
         &mut self,
-        route: Route<'_>,
-        key: Key<'_>,
+        atlas: &Atlas,
+        (kind, key): (Kind, Key<'_>),
         job: JobBox,
     ) -> Result<usize, Refusal> {
-        let lane = route.set.map.owner(route.set.map.shard_of(key.hash)).index() + 1;
-        let jobs = &mut self.filling().open(lane).jobs;
-        jobs.try_reserve(1)?;
-        let number = jobs.len() as u64;
-        let position = self.push(route, Op { kind: Kind::Job, key, value: &[], number })?;
-        self.open(lane).jobs.push(job);
-        Ok(position)
+        let lane = atlas.map.owner(atlas.index_of(kind, key)).index() + 1;
+        let number = self.filling().open(lane).add_job(job)?;
+        let pushed = self.push(atlas, Op { kind, key, value: &[], number }, false);
+        pushed.inspect_err(|_| drop(self.open(lane).jobs.pop()))
     }
 
     #[inline(always)]
@@ -137,30 +141,23 @@ impl Flight {
     }
 
     #[inline(always)]
-    fn push_to(&mut self, lane: usize, op: Op<'_>, shard: ShardId) -> Result<usize, Refusal> {
-        let (position, bytes) =
-            (self.places.len(), self.bytes + op.key.bytes.len() + op.value.len());
-        if position == MAX_BATCH_OPERATIONS || bytes > MAX_BATCH_BYTES {
-            return Err(Refusal::BatchTooLarge);
-        }
-        self.places.try_reserve(1)?;
-        let place = self.place(lane, op, shard)?;
-        self.places.push(place);
-        self.bytes = bytes;
-        Ok(position)
-    }
-
-    #[inline(always)]
-    fn place(&mut self, lane: usize, op: Op<'_>, shard: ShardId) -> Result<Place, Refusal> {
-        let index = self.open(lane).push(op, shard)?;
+    pub(super) fn place(
+        &mut self,
+        atlas: &Atlas,
+        (lane, shard): (usize, ShardIndex),
+        op: Op<'_>,
+    ) -> Result<Place, Refusal> {
+        let parcel = self.open(lane);
+        let index = parcel.push(op, shard)?;
         if index == 0 {
+            parcel.version = atlas.map.version;
             self.active.push(lane);
         }
         Ok(Place { lane: lane as u32, index })
     }
 
     #[inline(always)]
-    fn open(&mut self, lane: usize) -> &mut Parcel {
+    pub(super) fn open(&mut self, lane: usize) -> &mut Parcel {
         if lane >= self.lanes.len() {
             self.lanes.resize_with(lane + 1, Lane::default);
         }
@@ -211,140 +208,114 @@ impl Flight {
 
     /// Does at most one window of each parcel that this thread serves, and never waits for mail.
     pub(crate) fn advance(&mut self, route: Route<'_>) -> Progress {
-        let Route { dispatcher, set } = route;
+        let (dispatcher, lens) = (route.dispatcher, &*route.set.lens());
         if self.lanes.get_mut(READS).and_then(Lane::unsent).is_some() {
-            if !self.read(route) {
+            if !self.read(route, lens) {
                 return Progress::Working;
             }
         } else {
-            self.mail_far_lanes(route);
-            self.stage(route, true);
+            self.mail_far_lanes(route, lens);
+            if self.len() > 1 {
+                self.stage(route, lens, true);
+            }
         }
-        let (mut applied, mut working, mut waiting) = (false, false, false);
+        let (mut applied, mut working, mut waiting, mut stranded) = (false, false, false, false);
         for &number in self.active.iter().filter(|&&lane| lane != READS) {
-            let (lane, core) = (&mut self.lanes[number], core_of(number));
+            let lane = &mut self.lanes[number];
             let mut must_mail = lane.is_queued();
             if let Some(parcel) = lane.unsent() {
-                let way = dispatcher.way_to(core);
-                must_mail = way == Way::Mailed || !parcel.apply_window(set, way, route::patience());
+                let way = dispatcher.way_to(lens, core_of(number));
                 applied = true;
-                working |= !must_mail && parcel.remaining() > 0;
+                match if way == Way::Mailed {
+                    Err(Detour::Held)
+                } else {
+                    parcel.apply_window(lens, route.access(way))
+                } {
+                    Ok(()) => working |= parcel.remaining() > 0,
+                    Err(Detour::Held) => must_mail = true,
+                    Err(Detour::Moved) => lane.was_tried = true,
+                }
             }
             if must_mail {
-                lane.mail(&dispatcher.ports[core.index()].mailbox, dispatcher.sender());
+                lane.mail(home_of(lens, number), dispatcher.sender());
             }
             if lane.is_queued() && self.when_full == WhenFull::Fail {
                 lane.withdraw();
                 self.stop = Some(Error::Full);
             }
             waiting |= lane.is_out();
+            stranded |= lane.home.as_ref().is_some_and(|parcel| parcel.remaining() > 0);
         }
         if applied {
             route::publish_writes();
         }
-        match (working, waiting) {
-            (true, _) => Progress::Working,
-            (_, true) => Progress::Waiting,
-            _ => {
-                self.phase = Phase::Landed;
-                Progress::Landed
-            }
+        if working || waiting {
+            return if working { Progress::Working } else { Progress::Waiting };
         }
+        if stranded && self.stop.is_none() && self.reroute(route) {
+            return Progress::Working;
+        }
+        self.phase = Phase::Landed;
+        Progress::Landed
     }
 
-    /// Does one window of direct reads. The last is staged along with the other lanes' first, and
-    /// lets them go.
-    fn read(&mut self, route: Route<'_>) -> bool {
+    /// Does one window of direct reads. The last is staged along with the other lanes' first.
+    /// Returns whether those may go now.
+    fn read(&mut self, route: Route<'_>, lens: &Lens) -> bool {
         let is_last = self.open(READS).remaining() <= WINDOW;
-        self.stage(route, is_last);
-        let reads = self.open(READS);
-        reads.read_window(route.set);
+        self.stage(route, lens, is_last);
+        if !self.open(READS).read_window(lens) {
+            // The reads that are left must come before the writes that the caller put after them.
+            self.reroute(route);
+            return false;
+        }
         if is_last {
-            if !reads.succeeded() {
-                self.reroute_reads(route);
-            }
-            self.mail_far_lanes(route);
+            self.mail_far_lanes(route, lens);
         }
         is_last
     }
 
     /// Takes the reads, and if asked the lanes that this thread will apply, through the prefetches.
     #[inline]
-    fn stage(&mut self, route: Route<'_>, with_lanes: bool) {
+    fn stage(&mut self, route: Route<'_>, atlas: &Atlas, with_lanes: bool) {
         let is_here = |&&lane: &&usize| {
-            lane == READS || with_lanes && route.dispatcher.way_to(core_of(lane)) != Way::Mailed
+            lane == READS
+                || with_lanes && route.dispatcher.way_to(atlas, core_of(lane)) != Way::Mailed
         };
         for &lane in self.active.iter().filter(is_here) {
-            self.lanes[lane]
-                .unsent()
-                .into_iter()
-                .for_each(|parcel| parcel.prefetch_buckets(route.set));
+            self.lanes[lane].unsent().into_iter().for_each(|parcel| parcel.prefetch_buckets(atlas));
         }
         for &lane in &self.active {
-            self.lanes[lane]
-                .unsent()
-                .into_iter()
-                .for_each(|parcel| parcel.prefetch_records(route.set));
+            self.lanes[lane].unsent().into_iter().for_each(|parcel| parcel.prefetch_records(atlas));
         }
     }
 
     #[inline]
-    fn mail_far_lanes(&mut self, Route { dispatcher, .. }: Route<'_>) {
+    fn mail_far_lanes(&mut self, Route { dispatcher, .. }: Route<'_>, atlas: &Atlas) {
         for &number in self.active.iter().filter(|&&lane| lane != READS) {
-            let (lane, core) = (&mut self.lanes[number], core_of(number));
-            if lane.unsent().is_some() && dispatcher.way_to(core) == Way::Mailed {
-                lane.mail(&dispatcher.ports[core.index()].mailbox, dispatcher.sender());
+            let lane = &mut self.lanes[number];
+            if lane.unsent().is_some() && dispatcher.way_to(atlas, core_of(number)) == Way::Mailed {
+                lane.mail(home_of(atlas, number), dispatcher.sender());
             }
         }
-    }
-
-    /// Puts each direct read that failed at the front of its owner's lane, ahead of the writes that
-    /// the caller put after it.
-    #[cold]
-    fn reroute_reads(&mut self, route: Route<'_>) {
-        let Some(mut reads) = self.lanes[READS].home.take() else { return };
-        let mut added = vec![0; route.dispatcher.ports.len() + 1];
-        for position in 0..self.places.len() {
-            let Place { lane, index } = self.places[position];
-            let failed = (lane as usize == READS).then(|| reads.pending_read(index)).flatten();
-            let Some((op, shard)) = failed else { continue };
-            let lane = route.set.map.owner(shard).index() + 1;
-            if let Ok(place) = self.place(lane, op, shard) {
-                self.places[position] = place;
-                added[lane] += 1;
-            }
-        }
-        for position in 0..self.places.len() {
-            let Place { lane, index } = self.places[position];
-            if added[lane as usize] > 0 {
-                let len = self.open(lane as usize).len() as u32;
-                self.places[position].index = (index + added[lane as usize]) % len;
-            }
-        }
-        for (lane, &count) in added.iter().enumerate().filter(|&(_, &count)| count > 0) {
-            let parcel = self.open(lane);
-            parcel.bring_forward(count as usize);
-            (parcel.table, parcel.stages) = (reads.table, reads.stages);
-        }
-        // A place that still points here is one for which there was no memory.
-        reads.refuse_rest(Refusal::OutOfMemory);
-        self.lanes[READS].home = Some(reads);
     }
 
     /// Has the task woken when a waiting flight can advance.
-    pub(crate) fn watch(&mut self, Route { dispatcher, .. }: Route<'_>, context: &mut Context<'_>) {
+    pub(crate) fn watch(
+        &mut self,
+        Route { dispatcher, set }: Route<'_>,
+        context: &mut Context<'_>,
+    ) {
+        let lens = set.lens();
         self.room = None;
         for &number in self.active.iter().filter(|&&lane| lane != READS) {
-            let lane = &mut self.lanes[number];
+            let (lane, home) = (&mut self.lanes[number], home_of(&lens, number));
             if lane.is_queued() && self.room.is_none() {
-                let mailbox = &dispatcher.ports[core_of(number).index()].mailbox;
-                let mut room = mailbox.listen_for_room();
-                lane.mail(mailbox, dispatcher.sender());
-                if lane.is_queued() {
-                    if Pin::new(&mut room).poll(context).is_ready() {
-                        context.waker().wake_by_ref();
-                    }
-                    self.room = Some(room);
+                let room = home.map(|home| home.mailbox.listen_for_room());
+                lane.mail(home, dispatcher.sender());
+                self.room = room.filter(|_| lane.is_queued());
+                if self.room.as_mut().is_some_and(|room| Pin::new(room).poll(context).is_ready()) {
+                    context.waker().wake_by_ref();
                 }
             }
             lane.watch(context.waker());
@@ -357,70 +328,6 @@ impl Flight {
         self.active.iter().for_each(|&lane| self.lanes[lane].abandon());
         (self.stop, self.room) = (Some(Error::Timeout(Outcome::NotApplied)), None);
         self.phase = Phase::Landed;
-    }
-
-    /// The reply at `position` of a flight that has landed, and the buffer that has its value.
-    #[inline(always)]
-    pub(crate) fn reply(&self, route: Route<'_>, position: usize) -> Result<(Reply, &[u8])> {
-        let place = self.places.get(position).filter(|_| self.phase == Phase::Landed);
-        let Some(&Place { lane, index }) = place else { return Err(Error::NoSuchAnswer(position)) };
-        let Some(parcel) = &self.lanes[lane as usize].home else {
-            return Err(Error::Timeout(Outcome::Unknown));
-        };
-        let (_, reply, bytes) = parcel.reply(index);
-        match reply.status {
-            Status::Pending | Status::Failed | Status::Refused(_) => {
-                Err(self.explain(route, parcel, reply))
-            }
-            _ => Ok((reply, bytes)),
-        }
-    }
-
-    #[cold]
-    fn explain(&self, route: Route<'_>, parcel: &Parcel, reply: Reply) -> Error {
-        match (reply.status, parcel.failures.get(reply.number as usize)) {
-            (Status::Refused(refusal), _) => route.dispatcher.explain(refusal),
-            (Status::Failed, Some(Failure::Error(error))) => error.clone(),
-            (Status::Failed, _) => Error::Panicked,
-            _ => self.stop.clone().unwrap_or(Error::Closed),
-        }
-    }
-
-    /// Whether every operation of a flight that has landed was served. Resumes a closure's panic.
-    #[inline]
-    pub(crate) fn verdict(&mut self, route: Route<'_>) -> Result<()> {
-        let succeeded =
-            |&lane: &usize| self.lanes[lane].home.as_ref().is_some_and(|parcel| parcel.succeeded());
-        if self.active.iter().all(succeeded) { Ok(()) } else { self.first_failure(route) }
-    }
-
-    #[cold]
-    fn first_failure(&mut self, route: Route<'_>) -> Result<()> {
-        let parcels = self.lanes.iter_mut().filter_map(|lane| lane.home.as_mut());
-        for failure in parcels.flat_map(|parcel| &mut parcel.failures) {
-            if let Failure::Panic(payload) = failure
-                && let Some(payload) = payload.take()
-            {
-                std::panic::resume_unwind(payload);
-            }
-        }
-        let (mut first, mut wrote) = (None, false);
-        for (position, &Place { lane, index }) in self.places.iter().enumerate() {
-            match self.reply(route, position) {
-                Err(error) if error.outcome() == Outcome::Unknown => return Err(error),
-                Err(error) => first = first.or(Some(error)),
-                Ok(_) => {
-                    let parcel = self.lanes[lane as usize].home.as_ref();
-                    wrote |= parcel.is_some_and(|parcel| !parcel.reply(index).0.is_read());
-                }
-            }
-        }
-        first.map_or(Ok(()), |error| Err(if wrote { error.into_partial() } else { error }))
-    }
-
-    /// The job of a flight that has landed with just that one operation.
-    pub(crate) fn only_job(&mut self) -> Option<&mut JobBox> {
-        self.lanes[*self.active.first()?].home.as_mut()?.jobs.first_mut()
     }
 }
 

@@ -1,7 +1,8 @@
 //! The part of a flight that is for one core: a parcel at home, before a full mailbox, or away.
 
-use crate::message::{Mailbox, Parcel, Sender};
+use crate::message::{Parcel, Sender};
 use crate::raw::{Envelope, Letter, Receipt};
+use crate::shard::Home;
 
 #[derive(Default)]
 pub(super) struct Lane {
@@ -10,23 +11,24 @@ pub(super) struct Lane {
     /// Sealed, and waiting for room in the mailbox.
     queued: Option<Letter<Parcel>>,
     receipt: Option<Receipt<Parcel>>,
-    /// Whether the parcel has had its trip. What is still pending after it will stay so.
-    was_mailed: bool,
+    /// Whether the parcel has had its try. What is pending after that needs another route.
+    pub(super) was_tried: bool,
 }
 
 impl Lane {
     /// The parcel, if it has entries that this thread has yet to serve or mail.
     #[inline(always)]
     pub(super) fn unsent(&mut self) -> Option<&mut Parcel> {
-        self.home.as_deref_mut().filter(|parcel| !self.was_mailed && parcel.remaining() > 0)
+        self.home.as_deref_mut().filter(|parcel| !self.was_tried && parcel.remaining() > 0)
     }
 
+    /// Posts the parcel, if there is room. With no core to go to, it comes straight back.
     #[inline]
-    pub(super) fn mail(&mut self, mailbox: &Mailbox, sender: Sender) {
+    pub(super) fn mail(&mut self, to: Option<&Home>, sender: Sender) {
         if let Some((letter, receipt)) = self.home.take().map(Envelope::seal) {
-            (self.queued, self.receipt, self.was_mailed) = (Some(letter), Some(receipt), true);
+            (self.queued, self.receipt, self.was_tried) = (Some(letter), Some(receipt), true);
         }
-        self.queued = self.queued.take().and_then(|letter| mailbox.post(sender, letter).err());
+        self.queued = self.queued.take().and_then(|letter| to?.mailbox.post(sender, letter).err());
     }
 
     #[inline(always)]
@@ -66,7 +68,7 @@ impl Lane {
         if self.receipt.is_some() {
             self.abandon();
         }
-        self.was_mailed = false;
+        self.was_tried = false;
         self.home.iter_mut().for_each(|parcel| parcel.clear());
     }
 }

@@ -2,7 +2,9 @@
 
 mod flight;
 mod lane;
+mod reroute;
 mod route;
+mod verdict;
 
 pub(crate) use flight::{Flight, Progress, WhenFull};
-pub(crate) use route::{Dispatcher, Port, Route};
+pub(crate) use route::{Dispatcher, Route};

@@ -3,22 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use crate::message::{Mailbox, Sender};
+use crate::message::{Access, Sender};
 use crate::raw::system;
-use crate::shard::{Catalog, Held, Op, Patience, Reply, ShardSet, Site, Way, role};
-use crate::storage::{Key, Shape, Sink, Spot};
-use crate::types::{CoreId, Error, NodeId, Refusal, ShardId, StoreId};
-
-/// A core as callers see it.
-pub(crate) struct Port {
-    pub(crate) mailbox: Arc<Mailbox>,
-    pub(crate) node: NodeId,
-}
+use crate::routing::{Key, ShardIndex};
+use crate::shard::{
+    Atlas, Catalog, Held, Kind, Lens, Op, Patience, Reply, ShardSet, Site, Way, role,
+};
+use crate::storage::{Shape, Sink, Spot};
+use crate::types::{CoreId, Error, NodeId, Refusal, StoreId};
 
 /// What callers know of a store. None of it changes.
 pub(crate) struct Dispatcher {
     pub(crate) store: StoreId,
-    pub(crate) ports: Box<[Port]>,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) reads_directly: bool,
     pub(crate) borrows: bool,
@@ -29,19 +25,19 @@ pub(crate) struct Dispatcher {
 impl Dispatcher {
     /// The way from this thread, where it is now, to a shard of `owner`.
     #[inline(always)]
-    pub(super) fn way_to(&self, owner: CoreId) -> Way {
+    pub(super) fn way_to(&self, atlas: &Atlas, owner: CoreId) -> Way {
         if role::core_of(self.store) == Some(owner) {
             Way::OnCore
-        } else if self.borrows && (self.nodes_by_cpu.is_empty() || self.is_near(owner)) {
+        } else if self.borrows && (self.nodes_by_cpu.is_empty() || self.is_near(atlas, owner)) {
             Way::Borrowed
         } else {
             Way::Mailed
         }
     }
 
-    fn is_near(&self, owner: CoreId) -> bool {
+    fn is_near(&self, atlas: &Atlas, owner: CoreId) -> bool {
         let node = system::current_cpu().and_then(|cpu| self.nodes_by_cpu.get(cpu.index()));
-        node == Some(&self.ports[owner.index()].node)
+        atlas.roster.get(owner).is_some_and(|home| node == Some(&home.node))
     }
 
     pub(super) fn sender(&self) -> Sender {
@@ -59,12 +55,6 @@ impl Dispatcher {
     }
 }
 
-/// How long this thread waits for a held shard. A core has its mailbox to get back to.
-#[inline(always)]
-pub(super) fn patience() -> Patience {
-    if role::is_core() { Patience::OWNER } else { Patience::BORROWER }
-}
-
 /// Comes between a write that was applied on this thread and its acknowledgement. Readers take no
 /// lock, so they could otherwise miss a write that still sat in this CPU's store buffer.
 #[inline(always)]
@@ -79,57 +69,86 @@ pub(crate) struct Route<'a> {
     pub(crate) set: &'a ShardSet,
 }
 
-impl<'a> Route<'a> {
-    /// Does `op` on this thread, or returns `None` if it has to be mailed.
+impl Route<'_> {
+    /// The terms on which this thread applies operations. A core has its mailbox to get back to.
+    #[inline(always)]
+    pub(super) fn access(self, way: Way) -> Access {
+        let patience = if role::is_core() { Patience::OWNER } else { Patience::BORROWER };
+        Access { way, patience: (!self.set.is_kept).then_some(patience) }
+    }
+
+    /// Does `op` on this thread, or returns `None` if it has to go in a flight.
     #[inline(always)]
     pub(crate) fn apply_here(
         self,
+        lens: &Lens,
         shape: impl Shape,
         op: Op<'_>,
         sink: &mut impl Sink,
     ) -> Option<Reply> {
-        let shard = self.set.map.shard_of(op.key.hash);
+        let index = lens.index_of(op.kind, op.key);
         if op.kind.is_read() && self.dispatcher.reads_directly {
-            let spot = self.set.shard(shard).view.locate(op.key.hash);
-            return self.set.reader().read(shape, (shard, spot), op, sink);
+            let spot = lens.shard(index).view.locate(op.key.hash);
+            return lens.read(shape, (index, spot), op, sink);
         }
-        let (mut held, way, spot) = self.hold(shape, shard, op.key)?;
-        let reply = held.apply(way, shape, spot, op, sink);
+        let (mut held, way, spot) = self.hold(lens, shape, index, Some(op.key))?;
+        let reply = held.apply((way, lens.map.version), shape, spot, op, sink);
         drop(held);
         publish_writes();
-        Some(reply)
+        reply.ok()
     }
 
-    /// Runs `job` on this thread, or hands it back if it has to be mailed.
+    /// Runs `job` on this thread, or hands it back if it has to go in a flight.
     #[inline(always)]
     pub(crate) fn run_here<R, F>(
         self,
+        atlas: &Atlas,
         shape: impl Shape,
-        key: Key<'_>,
+        (kind, key): (Kind, Key<'_>),
         job: F,
     ) -> Result<Result<R, Refusal>, F>
     where
         F: FnOnce(Site<'_>) -> R,
     {
-        let shard = self.set.map.shard_of(key.hash);
-        let Some((mut held, way, spot)) = self.hold(shape, shard, key) else { return Err(job) };
-        let result = held.run(way, spot, key, job);
+        let record = (kind == Kind::Job).then_some(key);
+        let Some((mut held, way, spot)) =
+            self.hold(atlas, shape, atlas.index_of(kind, key), record)
+        else {
+            return Err(job);
+        };
+        let mut job = Some(job);
+        let ran = held.run(
+            (way, atlas.map.version),
+            (kind, key, spot),
+            #[inline(always)]
+            |site| job.take().expect("a job runs once")(site),
+        );
         drop(held);
         publish_writes();
-        Ok(result)
+        ran.map_err(|_| job.expect("a detour comes before the job"))
     }
 
-    /// Takes a shard's latch, if this thread may. The misses come first, to keep the hold short.
+    /// Takes a shard's latch, if this thread may. The misses for `key` come first, to keep the hold short.
     #[inline(always)]
-    fn hold(self, shape: impl Shape, id: ShardId, key: Key<'_>) -> Option<(Held<'a>, Way, Spot)> {
-        let way = self.dispatcher.way_to(self.set.map.owner(id));
+    fn hold<'a>(
+        self,
+        atlas: &'a Atlas,
+        shape: impl Shape,
+        index: ShardIndex,
+        key: Option<Key<'_>>,
+    ) -> Option<(Held<'a>, Way, Spot)> {
+        let way = self.dispatcher.way_to(atlas, atlas.map.owner(index));
         if way == Way::Mailed {
             return None;
         }
-        let shard = self.set.shard(id);
-        shard.prefetch_latch();
-        let spot = shard.view.locate(key.hash);
-        shard.view.prefetch_record(shape, spot, key.hash, true);
-        Some((patience().retry(|| Held::try_new(self.set, id))?, way, spot))
+        let (shard, mut spot) = (atlas.shard(index), Spot::UNKNOWN);
+        if let Some(key) = key {
+            shard.prefetch_latch();
+            spot = shard.view.locate(key.hash);
+            shard.view.prefetch_record(shape, spot, key.hash, true);
+        }
+        let held = Held::try_new(shard)
+            .or_else(|| self.access(way).patience?.retry(|| Held::try_new(shard)));
+        Some((held?, way, spot))
     }
 }

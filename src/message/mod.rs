@@ -6,4 +6,4 @@ mod stages;
 
 pub(crate) use mailbox::{Mailbox, Sender};
 pub(crate) use parcel::{Failure, Parcel};
-pub(crate) use stages::{Stages, WINDOW};
+pub(crate) use stages::{Access, Stages, WINDOW};

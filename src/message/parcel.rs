@@ -4,10 +4,10 @@ use std::any::Any;
 use std::ops::Range;
 
 use super::{Stages, WINDOW};
-use crate::routing::KeyHash;
-use crate::shard::{JobBox, Kind, Op, Reply, Status};
-use crate::storage::{Key, Shape, Sink, Span, Spot};
-use crate::types::{Error, Refusal, ShardId, TableId};
+use crate::routing::{Key, KeyHash, ShardIndex};
+use crate::shard::{Atlas, JobBox, Kind, Op, Reply, Status};
+use crate::storage::{Layout, Shape, Sink, Span, Spot};
+use crate::types::{Error, Refusal, TableId};
 
 /// Stands for no value in a reply. No value is this long.
 const NO_VALUE: u32 = u32::MAX;
@@ -21,7 +21,7 @@ pub(super) struct Entry {
     at: u32,
     key_len: u32,
     value_len: u32,
-    pub(super) shard: ShardId,
+    pub(super) shard: ShardIndex,
     pub(super) kind: Kind,
     pub(super) status: Status,
 }
@@ -35,7 +35,7 @@ impl Entry {
         Op { kind: self.kind, key, value: &rest[..self.value_len as usize], number: self.number }
     }
 
-    /// The key as it was given. That of a job for a whole shard is empty, whatever the table's shape.
+    /// The key as it was given. That of a job for a whole shard is a token, of any length.
     pub(super) fn key<'a>(&self, input: &'a [u8]) -> Key<'a> {
         Key { bytes: Span { at: self.at, len: self.key_len }.of(input), hash: self.hash }
     }
@@ -61,25 +61,32 @@ pub(crate) struct Parcel {
     pub(super) entries: Vec<Entry>,
     pub(super) input: Vec<u8>,
     pub(crate) table: TableId,
+    /// That of the map which the entries' shards are from.
+    pub(crate) version: u64,
     pub(crate) stages: Option<&'static Stages>,
     /// All entries before this one have their reply.
     pub(super) next: usize,
     /// Whether any entry was refused or has failed.
     pub(super) has_failures: bool,
-    /// A filter of the keys whose direct reads have failed, with one bit for each.
-    pub(super) unread: u32,
     pub(super) output: Vec<u64>,
     /// Those of the window's entries, once it has been staged.
     pub(super) spots: Vec<Spot>,
-    pub(crate) jobs: Vec<JobBox>,
+    pub(crate) jobs: Vec<Option<JobBox>>,
     /// The number of a failed entry is its place here.
     pub(crate) failures: Vec<Failure>,
 }
 
 impl Parcel {
+    /// Adds a job, and returns the number by which an operation names it.
+    pub(crate) fn add_job(&mut self, job: JobBox) -> Result<u64, Refusal> {
+        self.jobs.try_reserve(1)?;
+        self.jobs.push(Some(job));
+        Ok(self.jobs.len() as u64 - 1)
+    }
+
     /// Adds an operation, and returns its index.
     #[inline(always)]
-    pub(crate) fn push(&mut self, op: Op<'_>, shard: ShardId) -> Result<u32, Refusal> {
+    pub(crate) fn push(&mut self, op: Op<'_>, shard: ShardIndex) -> Result<u32, Refusal> {
         let (index, at) = (self.entries.len(), self.input.len());
         self.input.try_reserve(op.key.bytes.len() + op.value.len())?;
         self.entries.try_reserve(1)?;
@@ -98,19 +105,40 @@ impl Parcel {
         Ok(index as u32)
     }
 
-    /// The read at `index` and its shard, if it has no reply yet.
-    pub(crate) fn pending_read(&self, index: u32) -> Option<(Op<'_>, ShardId)> {
+    /// The operation at `index` and its job, if it has no reply yet. The job leaves the parcel.
+    pub(crate) fn take_pending(&mut self, index: u32) -> Option<(Op<'_>, Option<JobBox>)> {
         let entry =
             self.entries.get(index as usize).filter(|entry| entry.status == Status::Pending)?;
-        Some((
-            Op { kind: entry.kind, key: entry.key(&self.input), value: &[], number: 0 },
-            entry.shard,
-        ))
+        let job = entry.kind.is_job().then(|| self.jobs[entry.number as usize].take()).flatten();
+        Some((entry.op(Layout { key: None, value: None }, &self.input), job))
     }
 
-    /// Moves the last `count` entries to the front. None may have been served.
-    pub(crate) fn bring_forward(&mut self, count: usize) {
-        self.entries.rotate_right(count);
+    /// Frees the room of requests once none is pending.
+    pub(crate) fn forget_requests(&mut self) {
+        self.input.clear();
+        self.spots.clear();
+    }
+
+    /// Routes the pending entries by `atlas`, if another version routed them.
+    #[inline(always)]
+    pub(super) fn check_route(&mut self, atlas: &Atlas) {
+        if self.version != atlas.map.version {
+            self.route_again(atlas);
+        }
+    }
+
+    #[cold]
+    fn route_again(&mut self, atlas: &Atlas) {
+        for entry in &mut self.entries[self.next..] {
+            // One that has its reply has lost its key, but must still name some shard.
+            let is_pending = entry.status == Status::Pending;
+            entry.shard = if is_pending {
+                atlas.index_of(entry.kind, entry.key(&self.input))
+            } else {
+                ShardIndex::default()
+            };
+        }
+        self.version = atlas.map.version;
         self.spots.clear();
     }
 
@@ -119,11 +147,6 @@ impl Parcel {
         let pending = self.entries.iter_mut().filter(|entry| entry.status == Status::Pending);
         pending.for_each(|entry| entry.answer(refusal.into()));
         (self.next, self.has_failures) = (self.entries.len(), true);
-    }
-
-    #[inline(always)]
-    pub(crate) fn len(&self) -> usize {
-        self.entries.len()
     }
 
     #[inline(always)]
@@ -157,7 +180,7 @@ impl Parcel {
         self.input.clear();
         self.output.clear();
         self.spots.clear();
-        (self.next, self.has_failures, self.unread) = (0, false, 0);
+        (self.next, self.has_failures) = (0, false);
         if !self.jobs.is_empty() {
             self.jobs.clear();
             self.failures.clear();

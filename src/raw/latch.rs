@@ -70,6 +70,13 @@ pub(crate) struct LatchGuard<'a, T> {
     rest: u64,
 }
 
+impl<T> LatchGuard<'_, T> {
+    /// Says who may take the latch once this guard drops: any thread, or the keeper alone.
+    pub(crate) fn leave_to(&mut self, keeper: Option<ThreadToken>) {
+        self.rest = keeper.map_or(FREE, |keeper| keeper.0);
+    }
+}
+
 impl<T> Deref for LatchGuard<'_, T> {
     type Target = T;
 

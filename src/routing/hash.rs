@@ -18,6 +18,13 @@ impl KeyHasher {
     }
 }
 
+/// An encoded key with its hash.
+#[derive(Clone, Copy)]
+pub(crate) struct Key<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) hash: KeyHash,
+}
+
 /// A key's place in the order of one shard's index. It survives growth and shrinking.
 pub(crate) type Position = u32;
 
@@ -27,6 +34,12 @@ pub(crate) type Position = u32;
 pub(crate) struct KeyHash(pub(super) u64);
 
 impl KeyHash {
+    /// The token of the key in a hash table.
+    #[inline(always)]
+    pub(crate) fn token(self) -> [u8; 8] {
+        self.0.to_be_bytes()
+    }
+
     #[inline(always)]
     pub(crate) fn position(self) -> Position {
         (self.0 >> 14) as u32

@@ -1,38 +1,193 @@
-//! The routing map: token ranges to shards to cores.
+//! The routing map: token ranges to shards to cores, as plain, numbered data.
 
-use super::KeyHash;
+use super::{Bounds, Fences, Key, Order, Token, TokenBytes, Tokenizer, word_at};
 use crate::types::{CoreId, ShardId};
 
-/// Equal ranges of the hash, each a shard, dealt to the cores in turn.
+/// So many slots for each shard that a search seldom takes a second step.
+const SLOTS_PER_SHARD: usize = 16;
+
+/// A shard's place in one version of the map.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ShardIndex(u16);
+
+impl ShardIndex {
+    #[inline(always)]
+    pub(crate) fn new(index: usize) -> Self {
+        Self(index as u16)
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// Where a shard starts, and who owns it. A table's layout is a sorted list of these, of which the
+/// first starts at the empty token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Cut {
+    pub(crate) start: Token,
+    pub(crate) core: CoreId,
+    /// Made by the store and not by its user, and so the store's to remove.
+    pub(crate) is_automatic: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Part {
+    /// The greatest hash in the range, if all ranges start at whole hashes.
+    last_hash: u64,
+    id: ShardId,
+    core: CoreId,
+    is_automatic: bool,
+}
+
+#[derive(Clone)]
 pub(crate) struct RoutingMap {
-    owners: Box<[CoreId]>,
+    /// Rises with each change.
+    pub(crate) version: u64,
+    parts: Vec<Part>,
+    /// The first shard that has any hash with these top bits. Empty unless shards start at whole hashes.
+    by_top_bits: Vec<ShardIndex>,
+    shift: u32,
+    starts: Fences,
+    next_id: u32,
 }
 
 impl RoutingMap {
-    /// Deals `shards` ranges to `cores` cores, starting at `first`, so that tables of few shards do
-    /// not all sit on one core.
-    pub(crate) fn hash_ranges(shards: usize, cores: usize, first: usize) -> Self {
-        let owner = |shard| CoreId::new(((first + shard) % cores) as u16);
-        Self { owners: (0..shards).map(owner).collect() }
+    pub(crate) fn new(cuts: &[Cut], tokenizer: &Tokenizer) -> Self {
+        let part = |(cut, id): (&Cut, u32)| Part {
+            last_hash: 0,
+            id: ShardId::new(id),
+            core: cut.core,
+            is_automatic: cut.is_automatic,
+        };
+        let mut map = Self {
+            version: 1,
+            parts: cuts.iter().zip(0..).map(part).collect(),
+            by_top_bits: Vec::from_iter(tokenizer.cuts_at_hashes().then(ShardIndex::default)),
+            shift: 0,
+            starts: cuts.iter().map(|cut| cut.start.as_bytes()).collect(),
+            next_id: cuts.len() as u32,
+        };
+        map.index_hashes();
+        map
+    }
+
+    fn index_hashes(&mut self) {
+        if self.by_top_bits.is_empty() {
+            return;
+        }
+        for (index, part) in self.parts.iter_mut().enumerate() {
+            part.last_hash =
+                self.starts.get(index + 1).map_or(u64::MAX, |next| word_at(next, 0) - 1);
+        }
+        let bits = (self.len() * SLOTS_PER_SHARD).next_power_of_two().ilog2().min(16);
+        self.shift = 64 - bits;
+        self.by_top_bits.clear();
+        for (index, part) in self.parts.iter().enumerate() {
+            self.by_top_bits
+                .resize((part.last_hash >> self.shift) as usize + 1, ShardIndex::new(index));
+        }
     }
 
     #[inline(always)]
-    pub(crate) fn shard_of(&self, hash: KeyHash) -> ShardId {
-        ShardId::new((((hash.0 >> 32) * self.owners.len() as u64) >> 32) as u16)
+    pub(crate) fn index_of(&self, tokenizer: &Tokenizer, key: Key<'_>) -> ShardIndex {
+        match tokenizer.order {
+            Order::Hashes => self.index_of_hash(key.hash.0),
+            _ => self.index_of_ordered(tokenizer, key.bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn index_of_ordered(&self, tokenizer: &Tokenizer, key: &[u8]) -> ShardIndex {
+        match tokenizer.order {
+            Order::Keys => ShardIndex::new(self.starts.part_of(key)),
+            _ if tokenizer.cuts_at_hashes() => {
+                self.index_of_hash(tokenizer.hasher.hash(tokenizer.partition(key)).0)
+            }
+            _ => self.index_of_token(tokenizer.token(key, &mut TokenBytes::new())),
+        }
     }
 
     #[inline(always)]
-    pub(crate) fn owner(&self, shard: ShardId) -> CoreId {
-        self.owners[shard.index()]
+    fn index_of_hash(&self, hash: u64) -> ShardIndex {
+        let mut index = self.by_top_bits[(hash >> self.shift) as usize].get();
+        while hash > self.parts[index].last_hash {
+            index += 1;
+        }
+        ShardIndex::new(index)
     }
 
-    /// The lowest hash in a shard's range: the address of work that is for the shard as a whole.
-    pub(crate) fn start_of(&self, shard: ShardId) -> KeyHash {
-        KeyHash(((shard.index() as u64) << 32).div_ceil(self.owners.len() as u64) << 32)
+    pub(crate) fn index_of_token(&self, token: &[u8]) -> ShardIndex {
+        ShardIndex::new(self.starts.part_of(token))
+    }
+
+    /// The shard that has the tokens just below `end`.
+    pub(crate) fn index_before(&self, end: Option<&[u8]>) -> ShardIndex {
+        let Some(end) = end else { return ShardIndex::new(self.len() - 1) };
+        let index = self.starts.part_of(end);
+        ShardIndex::new(index - usize::from(index > 0 && self.starts.at(index) == end))
+    }
+
+    pub(crate) fn find(&self, id: ShardId) -> Option<ShardIndex> {
+        self.parts.iter().position(|part| part.id == id).map(ShardIndex::new)
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        self.parts.len()
     }
 
     /// All shards, in the order of their ranges.
-    pub(crate) fn shards(&self) -> impl ExactSizeIterator<Item = ShardId> + use<> {
-        (0..self.owners.len() as u16).map(ShardId::new)
+    pub(crate) fn indexes(&self) -> impl DoubleEndedIterator<Item = ShardIndex> + use<> {
+        (0..self.len()).map(ShardIndex::new)
+    }
+
+    #[inline(always)]
+    pub(crate) fn owner(&self, index: ShardIndex) -> CoreId {
+        self.parts[index.get()].core
+    }
+
+    pub(crate) fn id(&self, index: ShardIndex) -> ShardId {
+        self.parts[index.get()].id
+    }
+
+    pub(crate) fn is_automatic(&self, index: ShardIndex) -> bool {
+        self.parts[index.get()].is_automatic
+    }
+
+    #[inline]
+    pub(crate) fn bounds(&self, index: ShardIndex) -> Bounds<'_> {
+        Bounds { start: self.starts.at(index.get()), end: self.starts.get(index.get() + 1) }
+    }
+
+    pub(crate) fn cuts(&self) -> Vec<Cut> {
+        let cut = |index| Cut {
+            start: Token(TokenBytes::from_slice(self.bounds(index).start)),
+            core: self.owner(index),
+            is_automatic: self.is_automatic(index),
+        };
+        self.indexes().map(cut).collect()
+    }
+
+    /// Gives the tokens of a shard from `start` on to a new one on the same core.
+    pub(crate) fn split(&mut self, index: ShardIndex, start: &[u8], is_automatic: bool) {
+        let upper =
+            Part { id: ShardId::new(self.next_id), is_automatic, ..self.parts[index.get()] };
+        self.next_id = self.next_id.wrapping_add(1);
+        self.parts.insert(index.get() + 1, upper);
+        self.starts.insert(index.get() + 1, start);
+        self.index_hashes();
+    }
+
+    /// Gives a shard the tokens of the next one.
+    pub(crate) fn merge(&mut self, index: ShardIndex) {
+        self.parts.remove(index.get() + 1);
+        self.starts.remove(index.get() + 1);
+        self.index_hashes();
+    }
+
+    pub(crate) fn assign(&mut self, index: ShardIndex, core: CoreId) {
+        self.parts[index.get()].core = core;
     }
 }

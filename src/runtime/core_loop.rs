@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use futures_lite::future;
 
 use super::Backend;
+use super::reactor::Watchdog;
 use super::tasks::Tasks;
 use crate::raw::Doorbell;
 use crate::shard::Patience;
@@ -16,6 +17,10 @@ use crate::worker::{Step, Worker};
 /// How long an idle core polls before it offers its CPU to other threads or, if shared, sleeps.
 const DEDICATED_POLLING: Patience = Patience { spins: 1000, yields: 0 };
 const SHARED_POLLING: Patience = Patience { spins: 50, yields: 4 };
+
+/// The longest that the reactor can oversleep. On a shared CPU an idle core with tasks wakes this often.
+const DEDICATED_WATCHDOG: Duration = Duration::from_millis(2);
+const SHARED_WATCHDOG: Duration = Duration::from_millis(20);
 
 /// A borrower does not say when it lets go, so the core looks again after naps that grow to this.
 const FIRST_NAP: Duration = Duration::from_micros(20);
@@ -40,18 +45,31 @@ impl Wake for Unpark {
 impl CoreLoop {
     pub(super) async fn run(mut self) {
         let unpark = Waker::from(Arc::new(Unpark(thread::current())));
-        let polling = if self.is_dedicated { DEDICATED_POLLING } else { SHARED_POLLING };
-        let (mut patience, mut nap) = (polling, FIRST_NAP);
+        let (polling, watchdog_period) = if self.is_dedicated {
+            (DEDICATED_POLLING, DEDICATED_WATCHDOG)
+        } else {
+            (SHARED_POLLING, SHARED_WATCHDOG)
+        };
+        let mut watchdog = None;
+        let (mut patience, mut nap, mut ran_tasks) = (polling, FIRST_NAP, false);
         loop {
-            let step = self.worker.step(Instant::now);
-            let ran_tasks = self.tasks.poll();
+            let step = self.worker.step(Instant::now, ran_tasks);
+            ran_tasks = self.tasks.poll();
             if step == Step::Stopped {
                 return;
             }
+            let is_busy = step == Step::Worked || ran_tasks;
             if self.needs_reactor() {
-                future::yield_now().await;
+                if watchdog.is_none() {
+                    watchdog = Some(Watchdog::start(watchdog_period).await);
+                }
+                if !is_busy || glommio::executor().need_preempt() {
+                    future::yield_now().await;
+                }
+            } else {
+                watchdog = None;
             }
-            if step == Step::Worked || ran_tasks {
+            if is_busy {
                 (patience, nap) = (polling, FIRST_NAP);
             } else if patience.wait() {
                 continue;

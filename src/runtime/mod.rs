@@ -2,6 +2,7 @@
 
 mod core_loop;
 mod machine;
+mod reactor;
 mod tasks;
 mod thread;
 mod timer;

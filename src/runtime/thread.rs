@@ -2,20 +2,15 @@
 
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
-use std::{fmt, io, panic};
+use std::{fmt, io};
 
 use super::core_loop::CoreLoop;
+use super::reactor::Executor;
 use super::tasks::{Spawner, Tasks};
 use crate::raw::{Doorbell, ThreadToken};
 use crate::shard::role;
 use crate::types::{CoreId, CpuId, Error, Result, StoreId};
 use crate::worker::Worker;
-
-/// The least that glommio takes. It counts against the limit on locked memory.
-const IO_MEMORY_BYTES: usize = 64 << 10;
-/// How often a busy core looks at the timers and I/O of its tasks.
-const REACTOR_PERIOD: Duration = Duration::from_millis(1);
 
 /// What runs a core's loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +63,7 @@ pub(crate) fn start_core(
         let is_pinned = cpu.index() < libc::CPU_SETSIZE as usize
             && core_affinity::set_for_current(core_affinity::CoreId { id: cpu.index() });
         role::become_core(store, core);
-        let (executor, glommio_refusal) = match (backend == Backend::Glommio).then(executor) {
+        let (executor, glommio_refusal) = match (backend == Backend::Glommio).then(Executor::new) {
             Some(Ok(executor)) => (Some(executor), None),
             Some(Err(refusal)) => (None, Some(refusal)),
             None => (None, None),
@@ -89,16 +84,6 @@ pub(crate) fn start_core(
     });
     let thread = thread.map_err(cannot_start)?;
     Ok((thread, started.recv().map_err(|gone| cannot_start(io::Error::other(gone)))?))
-}
-
-fn executor() -> Result<glommio::LocalExecutor, String> {
-    // The thread is pinned already. glommio's own placement would read all of sysfs again.
-    let make = || {
-        let builder = glommio::LocalExecutorBuilder::new(glommio::Placement::Unbound);
-        builder.io_memory(IO_MEMORY_BYTES).preempt_timer(REACTOR_PERIOD).make()
-    };
-    let made = panic::catch_unwind(make).map_err(|_| "it panicked while starting")?;
-    made.map_err(|refusal| refusal.to_string())
 }
 
 pub(super) fn cannot_start(cause: io::Error) -> Error {

@@ -50,7 +50,8 @@ fn number(version: Option<Version>) -> u64 {
     version.map_or(0, Version::get)
 }
 
-/// Applies any operation but a job. A refusal changes nothing.
+/// Applies any operation but a job. A refusal changes nothing. Gives `None`, having done nothing, if
+/// the key is not here and `owns_key` cannot vouch that it belongs here.
 #[inline(always)]
 pub(super) fn apply(
     mut writer: Writer<'_>,
@@ -58,9 +59,13 @@ pub(super) fn apply(
     spot: Spot,
     op: Op<'_>,
     sink: &mut impl Sink,
-) -> Result<Reply, Refusal> {
+    owns_key: impl FnOnce() -> bool,
+) -> Result<Option<Reply>, Refusal> {
     let spot = writer.view.confirm(spot, op.key.hash).ok_or(Refusal::Gone)?;
     let old = writer.find(shape, spot, op.key);
+    if old.is_none() && !owns_key() {
+        return Ok(None);
+    }
     let mut reply = Reply::from(if old.is_some() { Status::Present } else { Status::Absent });
     let (sum, mut scratch);
     let (value, versioned) = match (op.kind, old) {
@@ -74,7 +79,7 @@ pub(super) fn apply(
         }
         (Kind::CompareAndSet, _) if is_at(old, op.number) => (op.value, true),
         (Kind::CompareAndSet | Kind::CompareAndDelete, _) if !is_at(old, op.number) => {
-            return Ok(Status::Conflict.into());
+            return Ok(Some(Status::Conflict.into()));
         }
         (Kind::GetVersioned, Some(old)) if old.version().is_none() => {
             reply.value = Some(old.copy_value(sink)?);
@@ -82,20 +87,20 @@ pub(super) fn apply(
             (old.copy_value(&mut scratch)?.of(scratch.bytes()), true)
         }
         (Kind::Get | Kind::Contains | Kind::GetVersioned, Some(old)) => {
-            return read(op.kind, old, sink);
+            return read(op.kind, old, sink).map(Some);
         }
         (Kind::Delete | Kind::Take | Kind::CompareAndDelete, Some(old)) => {
             if op.kind == Kind::Take {
                 reply.value = Some(old.copy_value(sink)?);
             }
-            writer.remove(spot, op.key.hash, old);
-            return Ok(reply);
+            writer.remove(shape, spot, op.key.hash, old);
+            return Ok(Some(reply));
         }
-        _ => return Ok(reply),
+        _ => return Ok(Some(reply)),
     };
     let value = &value[..shape.layout().value.unwrap_or(value.len())];
     reply.number = number(writer.write(shape, (spot, old), op.key, value, versioned)?);
-    Ok(reply)
+    Ok(Some(reply))
 }
 
 /// Whether the key is at the expected version, where 0 stands for no record.

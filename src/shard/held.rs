@@ -1,118 +1,200 @@
-//! One shard, and the right to write it for a moment.
+//! The right to write one shard for a moment.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crossbeam::utils::CachePadded;
-
-use super::{Op, Reply, ShardSet, Site, apply, role};
-use crate::raw::{Latch, LatchGuard, ThreadToken, prefetch_for_write};
-use crate::storage::{Key, Records, Shape, Sink, Spot, View, Writer};
-use crate::types::{Refusal, ShardId};
-
-/// How an operation came to the shard's writer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Way {
-    Mailed,
-    OnCore,
-    Borrowed,
-}
-
-/// The figures come right before the latch, so that a write dirties one cache line for both.
-#[repr(C)]
-pub(crate) struct Shard {
-    pub(crate) view: CachePadded<View>,
-    keys: AtomicU64,
-    bytes: AtomicU64,
-    operations: [AtomicU64; 3],
-    records: Latch<Records>,
-}
-
-impl Shard {
-    pub(super) fn new((records, view): (Records, View), keeper: Option<ThreadToken>) -> Self {
-        let (keys, bytes, operations) = Default::default();
-        Self { view: view.into(), keys, bytes, operations, records: Latch::new(records, keeper) }
-    }
-
-    pub(crate) fn keys(&self) -> u64 {
-        self.keys.load(Relaxed)
-    }
-
-    pub(crate) fn bytes(&self) -> u64 {
-        self.bytes.load(Relaxed)
-    }
-
-    pub(crate) fn operations(&self, way: Way) -> u64 {
-        self.operations[way as usize].load(Relaxed)
-    }
-
-    #[inline(always)]
-    pub(crate) fn prefetch_latch(&self) {
-        prefetch_for_write(&self.records);
-    }
-}
-
-/// Adds to a counter that only one thread at a time changes, with no locked instruction.
-#[inline(always)]
-pub(super) fn count(counter: &AtomicU64) {
-    counter.store(counter.load(Relaxed) + 1, Relaxed);
-}
+use super::claim::Holder;
+use super::state::{Guarded, count};
+use super::{Chore, Claim, Detour, Home, Kind, Op, Patience, Reply, Shard, Site, Way, apply, role};
+use crate::raw::LatchGuard;
+use crate::routing::Key;
+use crate::storage::{Shape, Sink, Slice, Spot, Writer};
+use crate::types::Refusal;
 
 /// A shard whose latch this thread has.
 pub(crate) struct Held<'a> {
-    set: &'a ShardSet,
-    id: ShardId,
-    shard: &'a Shard,
-    records: LatchGuard<'a, Records>,
+    shard: &'a Arc<Shard>,
+    guarded: LatchGuard<'a, Guarded>,
 }
 
 impl<'a> Held<'a> {
     #[inline(always)]
-    pub(crate) fn try_new(set: &'a ShardSet, id: ShardId) -> Option<Self> {
-        let shard = set.shard(id);
-        Some(Self { set, id, shard, records: shard.records.try_hold()? })
+    pub(crate) fn try_new(shard: &'a Arc<Shard>) -> Option<Self> {
+        Some(Self { shard, guarded: shard.hot.latch.try_hold()? })
+    }
+
+    /// For a core, or for a thread that holds another shard and so must not wait long.
+    pub(crate) fn briefly_wait_for(shard: &'a Arc<Shard>) -> Option<Self> {
+        Patience::OWNER.retry(|| Self::try_new(shard))
     }
 
     #[inline(always)]
     pub(crate) fn writer(&mut self) -> Writer<'_> {
-        Writer { records: &mut self.records, view: &self.shard.view }
+        self.parts().0
     }
 
     #[inline(always)]
+    pub(crate) fn parts(&mut self) -> (Writer<'_>, &mut Claim) {
+        let Guarded { records, claim, .. } = &mut *self.guarded;
+        (Writer { records, view: &self.shard.view }, claim)
+    }
+
+    /// Applies an operation that a map of `version` routed here.
+    #[inline(always)]
     pub(crate) fn apply(
         &mut self,
-        way: Way,
+        (way, version): (Way, u64),
         shape: impl Shape,
         spot: Spot,
         op: Op<'_>,
         sink: &mut impl Sink,
-    ) -> Reply {
-        count(&self.shard.operations[way as usize]);
-        apply::apply(self.writer(), shape, spot, op, sink).unwrap_or_else(Reply::from)
+    ) -> Result<Reply, Detour> {
+        let shard = self.shard;
+        let reply = match apply::apply(self.writer(), shape, spot, op, sink, || {
+            shard.is_settled_by(version)
+        }) {
+            Ok(Some(reply)) => reply,
+            Ok(None) => self.apply_by_claim(op, sink)?,
+            Err(refusal) => refusal.into(),
+        };
+        count(&shard.hot.operations[way as usize], 1);
+        Ok(reply)
     }
 
-    /// Runs a job, during which any call to a store is an error.
+    #[cold]
+    #[inline(never)]
+    fn apply_by_claim(&mut self, op: Op<'_>, sink: &mut impl Sink) -> Result<Reply, Detour> {
+        self.at_holder(op.key, |held| {
+            let layout = held.guarded.records.layout();
+            let applied = apply::apply(held.writer(), layout, Spot::UNKNOWN, op, sink, || true);
+            applied.map_or_else(Reply::from, |reply| reply.expect("the claim has been checked"))
+        })
+    }
+
+    /// Does `work` on the shard that has the key: this one, or the target of its transit.
+    fn at_holder<R>(
+        &mut self,
+        key: Key<'_>,
+        work: impl FnOnce(&mut Held<'_>) -> R,
+    ) -> Result<R, Detour> {
+        match self.guarded.claim.holder(self.guarded.records.tokenizer(), key) {
+            Holder::Here => Ok(work(self)),
+            Holder::Target(target) => {
+                Ok(work(&mut Held::briefly_wait_for(target).ok_or(Detour::Held)?))
+            }
+            Holder::Elsewhere => Err(Detour::Moved),
+        }
+    }
+
+    /// Runs a job of `kind` that a map of `version` routed here, unless there is a detour. During the
+    /// job any call to a store is an error.
     #[inline(always)]
     pub(crate) fn run<R>(
         &mut self,
-        way: Way,
-        spot: Spot,
+        (way, version): (Way, u64),
+        (kind, key, spot): (Kind, Key<'_>, Spot),
+        job: impl FnOnce(Site<'_>) -> R,
+    ) -> Result<Result<R, Refusal>, Detour> {
+        let ran = if self.shard.is_settled_by(version) {
+            self.enter(key, spot, None, job)
+        } else {
+            self.run_by_claim(kind, key, job)?
+        };
+        count(&self.shard.hot.operations[way as usize], 1);
+        Ok(ran)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_by_claim<R>(
+        &mut self,
+        kind: Kind,
         key: Key<'_>,
         job: impl FnOnce(Site<'_>) -> R,
+    ) -> Result<Result<R, Refusal>, Detour> {
+        if kind == Kind::Job {
+            return self.at_holder(key, |held| held.enter(key, Spot::UNKNOWN, None, job));
+        }
+        if !self.guarded.claim.range.bounds().contains(key.bytes) {
+            return Err(Detour::Moved);
+        }
+        let target = self.guarded.claim.transit.as_ref().map(|transit| transit.target.clone());
+        let mut target = target
+            .as_ref()
+            .map(|target| Held::briefly_wait_for(target).ok_or(Detour::Held))
+            .transpose()?;
+        Ok(self.enter(key, Spot::UNKNOWN, target.as_mut().map(Held::writer), job))
+    }
+
+    #[inline(always)]
+    fn enter<'s, R>(
+        &'s mut self,
+        key: Key<'s>,
+        spot: Spot,
+        target: Option<Writer<'s>>,
+        job: impl FnOnce(Site<'_>) -> R,
     ) -> Result<R, Refusal> {
-        count(&self.shard.operations[way as usize]);
-        let spot = self.shard.view.confirm(spot, key.hash).ok_or(Refusal::Gone)?;
+        let (writer, claim) = self.parts();
+        let spot = writer.view.confirm(spot, key.hash).ok_or(Refusal::Gone)?;
         let _inside = role::InsideWrite::enter();
-        Ok(job(Site { writer: self.writer(), spot, key }))
+        Ok(job(Site { writer, claim, target, spot, key }))
+    }
+
+    /// Moves a slice of records to another shard, or on a refusal none of them.
+    pub(crate) fn hand_over(
+        &mut self,
+        slice: &Slice,
+        target: &mut Held<'_>,
+    ) -> Result<(), Refusal> {
+        self.writer().hand_over(slice, &mut target.writer())?;
+        count(&self.shard.adopted, (slice.len() as u64).wrapping_neg());
+        count(&target.shard.adopted, slice.len() as u64);
+        Ok(())
+    }
+
+    /// Takes over the counts of a shard that is about to go.
+    pub(crate) fn inherit_counts(&mut self, from: &Shard) {
+        let pairs = self.shard.hot.operations.iter().zip(&from.hot.operations);
+        pairs.for_each(|(own, other)| count(own, other.load(Relaxed)));
+        self.shard.direct_reads.fetch_add(from.direct_reads.load(Relaxed), Relaxed);
+    }
+
+    /// Takes the shard out of decisions by size until it next reports one.
+    pub(crate) fn forget_size(&mut self) {
+        self.shard.size_bytes.store(0, Relaxed);
+    }
+
+    /// Makes the shard another core's from the moment that this drops.
+    pub(crate) fn give_to(&mut self, owner: &Arc<Home>) {
+        self.shard.owner.store(owner.core.index() as u16, Relaxed);
+        self.guarded.owner = owner.clone();
+        self.guarded.leave_to(owner.keeper);
+        self.guarded.records.repeat_alarm();
+    }
+
+    #[cold]
+    fn tell_owner(&mut self) {
+        let Guarded { records, owner, set, .. } = &mut *self.guarded;
+        if records.take_alarm() {
+            owner.chores.push(Chore::Tidy(self.shard.clone()));
+        }
+        if let Some(size) = records.take_size() {
+            self.shard.size_bytes.store(size, Relaxed);
+            if let Some(set) = set.upgrade().filter(|set| set.ask_for_review()) {
+                owner.chores.push(Chore::Review(set));
+            }
+        }
     }
 }
 
 impl Drop for Held<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.shard.keys.store(self.records.len(), Relaxed);
-        self.shard.bytes.store(self.records.bytes(), Relaxed);
-        if self.records.take_alarm() {
-            self.set.ask_for_tidying(self.id);
+        let (shard, records) = (&**self.shard, &self.guarded.records);
+        shard.hot.added.store(records.len().wrapping_sub(shard.adopted.load(Relaxed)), Relaxed);
+        shard.hot.bytes.store(records.bytes(), Relaxed);
+        if records.has_news() {
+            self.tell_owner();
         }
     }
 }

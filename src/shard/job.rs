@@ -7,13 +7,18 @@ use std::thread::LocalKey;
 
 use smallbox::{SmallBox, smallbox, space};
 
+use super::Claim;
 use crate::raw::{Argument, Loan};
-use crate::storage::{Key, Located, Scratch, Shape, Sink, Spot, Writer};
+use crate::routing::Key;
+use crate::storage::{Located, Scratch, Shape, Sink, Spot, Writer};
 use crate::types::{Pooled, Refusal, Result, Reusable, Shelf};
 
 /// Where a job runs: a held shard, and the key that brought the job there.
 pub(crate) struct Site<'a> {
     pub(crate) writer: Writer<'a>,
+    pub(crate) claim: &'a Claim,
+    /// For a job on the whole shard, the target of its transit if it has one.
+    pub(crate) target: Option<Writer<'a>>,
     pub(super) spot: Spot,
     pub(super) key: Key<'a>,
 }
@@ -47,10 +52,10 @@ impl<S: Shape> OpenRecord<'_, S> {
     /// Writes the value, or deletes the record if there is none.
     #[inline(always)]
     pub(crate) fn commit(self, value: Option<&[u8]>) -> Result<(), Refusal> {
-        let Site { mut writer, spot, key } = self.site;
+        let Site { mut writer, spot, key, .. } = self.site;
         match (value, self.old) {
             (Some(value), old) => drop(writer.write(self.shape, (spot, old), key, value, false)?),
-            (None, Some(old)) => writer.remove(spot, key.hash, old),
+            (None, Some(old)) => writer.remove(self.shape, spot, key.hash, old),
             (None, None) => {}
         }
         Ok(())

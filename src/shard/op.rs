@@ -1,6 +1,7 @@
 //! An operation on one key, and its reply, as bytes.
 
-use crate::storage::{Key, Span};
+use crate::routing::Key;
+use crate::storage::Span;
 use crate::types::Refusal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,11 +20,18 @@ pub(crate) enum Kind {
     CompareAndSet,
     /// The number is the expected version.
     CompareAndDelete,
-    /// The number is the place of a [`Job`](super::Job) in the message.
+    /// The number is the place of a job in the message.
     Job,
+    /// A job for the shard that has a token, which stands in place of the key.
+    ShardJob,
 }
 
 impl Kind {
+    #[inline(always)]
+    pub(crate) fn is_job(self) -> bool {
+        matches!(self, Self::Job | Self::ShardJob)
+    }
+
     #[inline(always)]
     pub(crate) fn is_read(self) -> bool {
         matches!(self, Self::Get | Self::Contains | Self::GetVersioned)
@@ -53,6 +61,15 @@ pub(crate) enum Status {
     /// A job returned an error or panicked.
     Failed,
     Refused(Refusal),
+}
+
+/// Why an operation has to be tried again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Detour {
+    /// Another thread holds the shard.
+    Held,
+    /// The map that routed it is out of date.
+    Moved,
 }
 
 #[derive(Clone, Copy)]

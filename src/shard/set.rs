@@ -1,15 +1,22 @@
-//! All that the engine knows of one table: its schema, its routing map and its shards.
+//! All that the engine knows of one table: its schema, its policy and its newest atlas.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 
 use thread_local::ThreadLocal;
 
-use super::{Chore, Chores, Op, Reply, Shard, apply, held};
-use crate::raw::ThreadToken;
-use crate::routing::{KeyHasher, RoutingMap};
-use crate::storage::{Arena, Key, Layout, Records, Shape, Sink, Spot};
-use crate::types::{ShardId, TableId};
+use super::{Atlas, Chore, Home, Lens, Roster, Shard};
+use crate::partition::Scheme;
+use crate::raw::sync::unpoisoned;
+use crate::routing::{Bounds, Cut, RoutingMap, Tokenizer};
+use crate::storage::{Layout, Records};
+use crate::types::{Refusal, TableId};
+
+/// A key-range table starts as one shard, and must split early to use more than one core.
+const LEAST_KEY_RANGE_BYTES: u64 = 128 << 10;
 
 /// A table's name and types.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,121 +27,245 @@ pub(crate) struct Schema {
     pub(crate) layout: Layout,
 }
 
-/// What a core gives to the shards that it owns.
-pub(crate) struct Home {
-    pub(crate) arenas: Vec<Arc<Arena>>,
-    /// The core's thread, if no other may write its shards.
-    pub(crate) keeper: Option<ThreadToken>,
-    pub(crate) chores: Arc<Chores>,
+/// How a table is cut into shards.
+#[derive(Clone, Copy)]
+pub(crate) struct Policy {
+    /// As the table was created. The number of slots is now that of its shards.
+    pub(crate) scheme: Scheme,
+    pub(crate) tokenizer: Tokenizer,
+    /// `None` if shards never split or merge by themselves.
+    pub(crate) max_shard_bytes: Option<u64>,
+    /// The number of shards that was asked for at the start, if any.
+    pub(crate) first_shards: Option<usize>,
+}
+
+impl Policy {
+    /// The size below which a shard's size decides nothing, and so is not reported.
+    pub(crate) fn least_size_bytes(&self) -> u64 {
+        match (self.max_shard_bytes, self.scheme) {
+            (None, _) => u64::MAX,
+            (Some(most), Scheme::KeyRanges) => LEAST_KEY_RANGE_BYTES.min(most / 16),
+            (Some(most), _) => most / 16,
+        }
+    }
 }
 
 pub(crate) struct ShardSet {
     pub(crate) id: TableId,
-    pub(crate) map: RoutingMap,
     /// Whether each shard is written by its owner alone.
     pub(crate) is_kept: bool,
+    pub(crate) policy: Policy,
     pub(crate) schema: Schema,
-    hasher: KeyHasher,
-    shards: Box<[Shard]>,
-    /// Each thread's direct reads of each shard.
-    direct_reads: ThreadLocal<Box<[AtomicU64]>>,
-    homes: Arc<[Home]>,
-    this: Weak<Self>,
+    /// That of the newest atlas.
+    version: AtomicU64,
+    lenses: ThreadLocal<Cell<Option<Arc<Lens>>>>,
+    is_gone: AtomicBool,
+    wants_review: AtomicBool,
+    newest: Mutex<Newest>,
+}
+
+struct Newest {
+    atlas: Arc<Atlas>,
+    /// For the count of direct reads.
+    lenses: Vec<Weak<Lens>>,
+}
+
+/// A shard owned by `owner`, with memory from `host`. `turn` spreads shards over the host's arenas.
+fn new_shard(
+    (set, schema, policy): (Weak<ShardSet>, &Schema, &Policy),
+    range: Bounds<'_>,
+    (owner, host): (&Arc<Home>, &Home),
+    turn: u64,
+) -> Arc<Shard> {
+    // Multiplied out, so that no pattern in the dealing of shards to cores shows in their arenas.
+    let arena = ((turn.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * host.arenas.len() as u64) >> 32;
+    let arena = host.arenas[arena as usize].clone();
+    Shard::new(
+        Records::new(arena, schema.layout, policy.tokenizer, policy.least_size_bytes()),
+        range,
+        owner,
+        set,
+    )
 }
 
 impl ShardSet {
-    /// `turn` differs from table to table, and spreads small ones over the cores and their arenas.
     pub(crate) fn new(
         schema: Schema,
-        hasher: KeyHasher,
-        shards: usize,
-        homes: Arc<[Home]>,
+        policy: Policy,
+        cuts: &[Cut],
+        roster: Arc<Roster>,
         turn: usize,
     ) -> Arc<Self> {
-        let map = RoutingMap::hash_ranges(shards, homes.len(), turn);
-        let new_shard = |id: ShardId| {
-            let home = &homes[map.owner(id).index()];
-            let arena = &home.arenas[(turn + id.index()) / homes.len() % home.arenas.len()];
-            Shard::new(Records::new(arena.clone(), schema.layout, hasher), home.keeper)
-        };
-        let shards = map.shards().map(new_shard).collect();
-        Arc::new_cyclic(|this| Self {
-            id: TableId::fresh(),
-            map,
-            is_kept: homes[0].keeper.is_some(),
-            schema,
-            hasher,
-            shards,
-            direct_reads: ThreadLocal::new(),
-            homes,
-            this: this.clone(),
+        Arc::new_cyclic(|this| {
+            let map = RoutingMap::new(cuts, &policy.tokenizer);
+            let shard = |index| {
+                let home =
+                    roster.get(map.owner(index)).expect("shards are dealt to the roster's cores");
+                new_shard(
+                    (this.clone(), &schema, &policy),
+                    map.bounds(index),
+                    (home, home),
+                    (turn + index.get()) as u64,
+                )
+            };
+            let shards = map.indexes().map(shard).collect();
+            let (version, is_kept) =
+                (map.version.into(), roster.homes().any(|home| home.keeper.is_some()));
+            let atlas = Atlas {
+                map,
+                tokenizer: policy.tokenizer,
+                shards,
+                transit: None,
+                roster,
+                added_before: 0,
+                reshapes: 0,
+            };
+            Self {
+                id: TableId::fresh(),
+                is_kept,
+                policy,
+                schema,
+                version,
+                lenses: ThreadLocal::new(),
+                is_gone: false.into(),
+                wants_review: false.into(),
+                newest: Mutex::new(Newest { atlas: Arc::new(atlas), lenses: Vec::new() }),
+            }
         })
     }
 
-    #[inline(always)]
-    pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
-        Key { bytes, hash: self.hasher.hash(bytes) }
+    /// A shard that has no range yet, owned by `owner` and with memory from `host`.
+    pub(crate) fn empty_shard(self: &Arc<Self>, owner: &Arc<Home>, host: &Home) -> Arc<Shard> {
+        new_shard(
+            (Arc::downgrade(self), &self.schema, &self.policy),
+            Bounds::NONE,
+            (owner, host),
+            self.version(),
+        )
     }
 
     #[inline(always)]
-    pub(crate) fn shard(&self, id: ShardId) -> &Shard {
-        &self.shards[id.index()]
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    /// The newest atlas. This takes a lock, which [`lens`](Self::lens) does not.
+    pub(crate) fn atlas(&self) -> Arc<Atlas> {
+        unpoisoned(self.newest.lock()).atlas.clone()
+    }
+
+    /// This thread's lens on the newest atlas.
+    #[inline(always)]
+    pub(crate) fn lens(&self) -> LensGuard<'_> {
+        let home = self.lenses.get().unwrap_or_else(|| self.first_lens());
+        let lens = match home.take() {
+            Some(lens) if lens.map.version == self.version() => lens,
+            stale => self.new_lens(stale),
+        };
+        LensGuard { home, lens: Some(lens) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn first_lens(&self) -> &Cell<Option<Arc<Lens>>> {
+        self.lenses.get_or_default()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn new_lens(&self, stale: Option<Arc<Lens>>) -> Arc<Lens> {
+        drop(stale);
+        let lens = Arc::new(Lens::new(self.atlas()));
+        let lenses = &mut unpoisoned(self.newest.lock()).lenses;
+        lenses.retain(|lens| lens.strong_count() > 0);
+        lenses.push(Arc::downgrade(&lens));
+        lens
+    }
+
+    /// The direct reads of each shard of `atlas`.
+    pub(crate) fn direct_reads(&self, atlas: &Atlas) -> Vec<u64> {
+        let lenses: Vec<_> =
+            unpoisoned(self.newest.lock()).lenses.iter().filter_map(Weak::upgrade).collect();
+        let handed_in =
+            |shard: &Arc<Shard>| (Arc::as_ptr(shard), shard.direct_reads.load(Ordering::Relaxed));
+        let mut reads: HashMap<_, _> = atlas.shards.iter().map(handed_in).collect();
+        for (shard, own) in lenses.iter().flat_map(|lens| lens.shards.iter().zip(&lens.reads)) {
+            reads
+                .entry(Arc::as_ptr(shard))
+                .and_modify(|reads| *reads += own.load(Ordering::Relaxed));
+        }
+        atlas.shards.iter().map(|shard| reads[&Arc::as_ptr(shard)]).collect()
+    }
+
+    /// Publishes an edited copy of the newest atlas. One thread at a time calls this, with
+    /// the latches of the shards that change.
+    pub(crate) fn publish(&self, edit: impl FnOnce(&mut Atlas)) -> Result<(), Refusal> {
+        self.publish_with(edit, || {})
+    }
+
+    /// Also does `commit`, either before the table is dropped or not at all.
+    pub(crate) fn publish_with(
+        &self,
+        edit: impl FnOnce(&mut Atlas),
+        commit: impl FnOnce(),
+    ) -> Result<(), Refusal> {
+        let mut atlas = Atlas::clone(&self.atlas());
+        edit(&mut atlas);
+        atlas.map.version += 1;
+        let version = atlas.map.version;
+        let mut newest = unpoisoned(self.newest.lock());
+        if self.is_gone() {
+            return Err(Refusal::Gone);
+        }
+        commit();
+        let older = std::mem::replace(&mut newest.atlas, Arc::new(atlas));
+        self.version.store(version, Ordering::Release);
+        drop((newest, older));
+        Ok(())
+    }
+
+    /// True if the caller is the one to have the sizes of the shards looked at.
+    pub(crate) fn ask_for_review(&self) -> bool {
+        self.policy.max_shard_bytes.is_some() && !self.wants_review.swap(true, Ordering::AcqRel)
+    }
+
+    /// From now on, a change of size asks for another review.
+    pub(crate) fn begin_review(&self) {
+        self.wants_review.swap(false, Ordering::AcqRel);
     }
 
     pub(crate) fn is_gone(&self) -> bool {
-        self.shards[0].view.is_gone()
-    }
-
-    /// This thread's means to read the table directly.
-    #[inline(always)]
-    pub(crate) fn reader(&self) -> Reader<'_> {
-        let counts = self.direct_reads.get().unwrap_or_else(|| self.first_read());
-        Reader { shards: &self.shards, counts }
-    }
-
-    #[cold]
-    #[expect(clippy::borrowed_box)]
-    fn first_read(&self) -> &Box<[AtomicU64]> {
-        self.direct_reads.get_or(|| self.shards.iter().map(|_| AtomicU64::new(0)).collect())
-    }
-
-    pub(crate) fn direct_reads(&self, shard: ShardId) -> u64 {
-        self.direct_reads.iter().map(|counts| counts[shard.index()].load(Relaxed)).sum()
-    }
-
-    #[cold]
-    pub(super) fn ask_for_tidying(&self, shard: ShardId) {
-        if let Some(set) = self.this.upgrade() {
-            self.homes[self.map.owner(shard).index()].chores.push(Chore::Tidy(set, shard));
-        }
+        self.is_gone.load(Ordering::Acquire)
     }
 
     /// Makes every later operation fail, and has the cores free the shards.
-    pub(super) fn retire(self: &Arc<Self>) {
-        self.shards.iter().for_each(|shard| shard.view.mark_gone());
-        self.homes.iter().for_each(|home| home.chores.push(Chore::Retire(self.clone())));
+    pub(super) fn retire(self: &Arc<Self>, roster: &Roster) {
+        let newest = unpoisoned(self.newest.lock());
+        self.is_gone.store(true, Ordering::Release);
+        newest.atlas.shards.iter().for_each(|shard| shard.view.mark_gone());
+        drop(newest);
+        roster.homes().for_each(|home| home.chores.push(Chore::Retire(self.clone())));
     }
 }
 
-/// Reads a table directly, and counts its reads in words of this thread's own.
-#[derive(Clone, Copy)]
-pub(crate) struct Reader<'a> {
-    shards: &'a [Shard],
-    counts: &'a [AtomicU64],
+/// A thread's lens while it is in use. A call made meanwhile, from a closure, makes another.
+pub(crate) struct LensGuard<'a> {
+    home: &'a Cell<Option<Arc<Lens>>>,
+    lens: Option<Arc<Lens>>,
 }
 
-impl Reader<'_> {
-    /// Gives `None` if the operation has to go to the shard's writer.
+impl Deref for LensGuard<'_> {
+    type Target = Lens;
+
     #[inline(always)]
-    pub(crate) fn read(
-        self,
-        shape: impl Shape,
-        (shard, spot): (ShardId, Spot),
-        op: Op<'_>,
-        sink: &mut impl Sink,
-    ) -> Option<Reply> {
-        let reply = apply::read_directly(&self.shards[shard.index()].view, shape, spot, op, sink)?;
-        held::count(&self.counts[shard.index()]);
-        Some(reply)
+    fn deref(&self) -> &Lens {
+        self.lens.as_ref().expect("only a drop takes the lens")
+    }
+}
+
+impl Drop for LensGuard<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.home.set(self.lens.take());
     }
 }

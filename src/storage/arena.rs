@@ -9,8 +9,8 @@ use arrayvec::ArrayVec;
 use super::page_map::{BLOCK_PAGES, PageMap, Run};
 use crate::raw::sync::unpoisoned;
 use crate::raw::{HUGE_PAGE_BYTES, Region};
-use crate::types::Refusal;
 use crate::types::limits::MAX_VALUE_BYTES;
+use crate::types::{NodeId, Refusal};
 
 pub(super) const PAGE_BYTES: usize = HUGE_PAGE_BYTES / BLOCK_PAGES;
 pub(super) const PAGE_WORDS: usize = PAGE_BYTES / 8;
@@ -46,28 +46,24 @@ impl Memory {
     }
 }
 
-/// What pages are wanted for.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
-    /// More data, which must stay within the limit.
-    Growth,
-    /// A move that will free more than it takes, and so may pass the limit for a moment.
-    Tidying,
-}
-
 /// One region and the record of its pages.
 pub(crate) struct Arena {
     region: Region,
+    node: NodeId,
     pages: Mutex<PageMap>,
     memory: Arc<Memory>,
 }
 
 impl Arena {
-    pub(crate) fn new(region: Region, memory: Arc<Memory>) -> Self {
+    pub(crate) fn new(region: Region, node: NodeId, memory: Arc<Memory>) -> Self {
         let mut pages = PageMap::new(region.words().len() / PAGE_WORDS);
         // Page 0 is never written: it is the index of every empty shard, and no record's address.
         pages.take(1, |_| false);
-        Self { region, pages: Mutex::new(pages), memory }
+        Self { region, node, pages: Mutex::new(pages), memory }
+    }
+
+    pub(crate) fn node(&self) -> NodeId {
+        self.node
     }
 
     pub(super) fn region(&self) -> &Region {
@@ -83,11 +79,10 @@ impl Arena {
     }
 
     /// Takes `pages` in a row, with any contents.
-    pub(super) fn take(&self, pages: usize, purpose: Purpose) -> Result<Run, Refusal> {
+    fn take(&self, pages: usize, may_pass_limit: bool) -> Result<Run, Refusal> {
         let Memory { used_pages, limit_pages, .. } = &*self.memory;
-        let within = |used: usize| {
-            Some(used + pages).filter(|total| total <= limit_pages || purpose == Purpose::Tidying)
-        };
+        let within =
+            |used: usize| Some(used + pages).filter(|total| total <= limit_pages || may_pass_limit);
         used_pages
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, within)
             .map_err(|_| Refusal::OutOfMemory)?;
@@ -145,11 +140,14 @@ pub(super) struct Pages {
     pub(super) held: usize,
     /// Set when a run that was freed left the arena with memory to give back.
     pub(super) wants_trim: bool,
+    /// Set while data that the store has already taken is put in another place. That may pass the
+    /// memory limit, so that a full store can still be tidied and reshaped.
+    pub(super) is_moving: bool,
 }
 
 impl Pages {
-    pub(super) fn take(&mut self, pages: usize, purpose: Purpose) -> Result<Run, Refusal> {
-        let run = self.arena.take(pages, purpose)?;
+    pub(super) fn take(&mut self, pages: usize) -> Result<Run, Refusal> {
+        let run = self.arena.take(pages, self.is_moving)?;
         self.held += pages;
         Ok(run)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::arena::{PAGE_WORDS, Pages, Purpose};
+use super::arena::{PAGE_WORDS, Pages};
 use super::page_map::Run;
 use crate::raw::prefetch_for_write;
 use crate::raw::sync::{AtomicU64, Ordering::Relaxed};
@@ -47,7 +47,6 @@ impl Heap {
         arena: &[AtomicU64],
         words: usize,
         pages: &mut Pages,
-        purpose: Purpose,
     ) -> Result<usize, Refusal> {
         let (class, words) = size_class(words);
         if class >= self.free.len() {
@@ -61,7 +60,7 @@ impl Heap {
             self.free[class] as usize
         } else {
             if self.end - self.next < words {
-                self.add_chunk(words, pages, purpose)?;
+                self.add_chunk(words, pages)?;
             }
             start = self.next;
             self.next += words;
@@ -73,18 +72,11 @@ impl Heap {
     }
 
     #[cold]
-    fn add_chunk(
-        &mut self,
-        words: usize,
-        pages: &mut Pages,
-        purpose: Purpose,
-    ) -> Result<(), Refusal> {
+    fn add_chunk(&mut self, words: usize, pages: &mut Pages) -> Result<(), Refusal> {
         let wanted = (self.live_words / 8).min((CHUNK_PAGES * PAGE_WORDS).max(16 * words));
         let least = words.div_ceil(PAGE_WORDS);
         self.chunks.try_reserve(1)?;
-        let chunk = pages
-            .take((wanted / PAGE_WORDS).max(least), purpose)
-            .or_else(|_| pages.take(least, purpose))?;
+        let chunk = pages.take((wanted / PAGE_WORDS).max(least)).or_else(|_| pages.take(least))?;
         self.chunks.push(chunk);
         (self.next, self.end) = (chunk.range().start * PAGE_WORDS, chunk.range().end * PAGE_WORDS);
         Ok(())
@@ -108,7 +100,7 @@ impl LargeRecords {
     #[cold]
     pub(super) fn allocate(&mut self, words: usize, pages: &mut Pages) -> Result<usize, Refusal> {
         self.0.try_reserve(1)?;
-        let run = pages.take(words.div_ceil(PAGE_WORDS), Purpose::Growth)?;
+        let run = pages.take(words.div_ceil(PAGE_WORDS))?;
         let start = run.range().start * PAGE_WORDS;
         self.0.insert(start, run);
         Ok(start)

@@ -6,12 +6,12 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use super::arena::{PAGE_BYTES, PAGE_WORDS, Pages, Purpose};
+use super::arena::{PAGE_BYTES, PAGE_WORDS, Pages};
 use super::bucket::{BUCKET_SLOTS, BUCKET_WORDS, Bucket, SEGMENT_BUCKETS, next_bucket};
 use super::directory::{Directory, Link};
 use super::page_map::Run;
 use super::record::{Address, Record, Shape};
-use super::sink::{Scratch, Sink};
+use super::sink::Scratch;
 use super::view::{Located, View};
 use crate::raw::prefetch;
 use crate::raw::sync::{AtomicU64, Ordering::Relaxed};
@@ -23,7 +23,9 @@ pub(super) const SEGMENT_SLOTS: usize = SEGMENT_BUCKETS * BUCKET_SLOTS;
 const SPLIT_KEYS: usize = 600;
 /// Two segments merge if together they fill no more than half of one.
 pub(super) const MERGE_KEYS: usize = SEGMENT_SLOTS / 2;
-/// A directory this much longer than its segments are many means keys chosen to collide.
+/// A directory past this depth, and this much longer than its segments are many, means keys chosen to
+/// collide. Below it, the index of a shard that is receiving a range is lopsided for good reason.
+const TRUSTED_DEPTH: u32 = 21;
 const MAX_ENTRIES_PER_SEGMENT: usize = 1024;
 
 /// The depth at which `keys` fit with no further split, but for bad luck.
@@ -73,7 +75,7 @@ pub(super) fn for_each_in<'a>(
     shape: impl Shape,
     hasher: &KeyHasher,
     mut visit: impl FnMut(KeyHash, Located<'a>),
-) -> Result<(), Refusal> {
+) {
     let mut slots = ArrayVec::<(u32, u32), SEGMENT_SLOTS>::new();
     for word in (segment.word()..segment.word() + PAGE_WORDS).step_by(BUCKET_WORDS) {
         let bucket = bucket_at(arena, word);
@@ -87,12 +89,11 @@ pub(super) fn for_each_in<'a>(
         let (bucket_word, slot) = (bucket_word as usize, slot as usize);
         let bucket = bucket_at(arena, bucket_word);
         let address = bucket.address(slot);
-        let record = Record::at(arena, address, shape).expect("a record lies in its arena");
-        let key = record.copy_key(&mut scratch)?.of(scratch.bytes());
+        let record = Record::stored_at(arena, address, shape);
+        let key = record.key(&mut scratch);
         let hash = hasher.hash(&key[..shape.layout().key.unwrap_or(key.len())]);
         visit(hash, Located { bucket, bucket_word, slot, address, record });
     }
-    Ok(())
 }
 
 /// A segment that readers cannot reach yet.
@@ -153,7 +154,7 @@ impl Index {
         let arena = view.arena();
         if self.keys.is_empty() {
             self.keys.try_reserve(1)?;
-            view.set_root(Draft::new(arena, pages.take(1, Purpose::Growth)?.first, 0).link);
+            view.set_root(Draft::new(arena, pages.take(1)?.first, 0).link);
             view.new_epoch();
             self.keys.push(0);
             self.segments = 1;
@@ -161,13 +162,13 @@ impl Index {
         }
         let old = view.directory().segment(position);
         let (depth, positions) = (old.depth() + 1, old.positions(position));
-        if depth > view.directory().root.depth()
+        if depth > view.directory().root.depth().max(TRUSTED_DEPTH)
             && 1 << depth > self.segments * MAX_ENTRIES_PER_SEGMENT
         {
             return Err(Refusal::TooManyCollisions);
         }
-        let low = pages.take(1, Purpose::Growth)?;
-        let high = pages.take(1, Purpose::Growth).inspect_err(|_| pages.give(low))?;
+        let low = pages.take(1)?;
+        let high = pages.take(1).inspect_err(|_| pages.give(low))?;
         let mut halves = [low, high].map(|page| Draft::new(arena, page.first, depth));
         for_each_in(
             arena,
@@ -182,9 +183,9 @@ impl Index {
                     located.address,
                 );
             },
-        )
-        .and_then(|()| self.resize_directory(view, pages, view.directory().root.depth().max(depth)))
-        .inspect_err(|_| [low, high].into_iter().for_each(|page| pages.give(page)))?;
+        );
+        self.resize_directory(view, pages, view.directory().root.depth().max(depth))
+            .inspect_err(|_| [low, high].into_iter().for_each(|page| pages.give(page)))?;
         let middle = positions.start.midpoint(positions.end);
         self.install(view, positions.start..middle, &halves[0]);
         self.install(view, middle..positions.end, &halves[1]);
@@ -220,13 +221,12 @@ impl Index {
     ) -> Result<bool, Refusal> {
         let Some(halves) = self.sparse_halves(view, position) else { return Ok(false) };
         let (arena, depth) = (view.arena(), halves[0].depth());
-        let page = pages.take(1, Purpose::Tidying)?;
+        let page = pages.take(1)?;
         let mut merged = Draft::new(arena, page.first, depth - 1);
         for half in halves {
             for_each_in(arena, half, shape, hasher, |hash, located| {
                 merged.add(arena, hash, located.address)
-            })
-            .inspect_err(|_| pages.give(page))?;
+            });
         }
         self.install(view, merged.link.positions(position), &merged);
         view.new_epoch();
@@ -259,10 +259,9 @@ impl Index {
         let mut keys = Vec::new();
         keys.try_reserve_exact(1 << depth)?;
         keys.resize(1 << depth, 0);
-        let purpose = if depth > old.root.depth() { Purpose::Growth } else { Purpose::Tidying };
         let root = match Directory::pages_at(depth) {
             0 => old.segment(0),
-            needed => Link::new(pages.take(needed, purpose)?.first, depth),
+            needed => Link::new(pages.take(needed)?.first, depth),
         };
         let new = Directory { root, ..old };
         for (segment, positions) in old.segments() {

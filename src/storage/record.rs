@@ -9,7 +9,7 @@
 //! The lowest bit of a record's [`Address`] says whether it is full.
 
 use super::bytes;
-use super::sink::{Sink, Span};
+use super::sink::{Scratch, Sink, Span};
 use crate::raw::sync::{AtomicU64, Ordering::Relaxed};
 use crate::types::{Refusal, Version};
 
@@ -126,6 +126,12 @@ impl<'a> Record<'a> {
         Some(Self { words: arena.get(address.word()..address.word() + extent.words())?, extent })
     }
 
+    /// The record at `address`, for the writer, to whom no record is rubbish.
+    #[inline(always)]
+    pub(super) fn stored_at(arena: &'a [AtomicU64], address: Address, shape: impl Shape) -> Self {
+        Self::at(arena, address, shape).expect("a record lies in its arena")
+    }
+
     #[inline(always)]
     pub(super) fn has_key(self, key: &[u8]) -> bool {
         self.extent.key == key.len() && bytes::equals(self.words, self.extent.header, key)
@@ -136,9 +142,27 @@ impl<'a> Record<'a> {
         if self.extent.header == 16 { Version::new(self.words[1].load(Relaxed)) } else { None }
     }
 
+    /// A copy of the key, for the writer.
     #[inline(always)]
-    pub(super) fn copy_key(self, sink: &mut impl Sink) -> Result<Span, Refusal> {
-        self.copy(self.extent.header, self.extent.key, sink)
+    pub(super) fn key(self, scratch: &mut Scratch) -> &[u8] {
+        let key = self.copy(self.extent.header, self.extent.key, scratch);
+        key.expect("the heap has room for one key").of(scratch.bytes())
+    }
+
+    /// Copies the key and the value in one go.
+    #[inline(always)]
+    pub(super) fn copy_both(self, sink: &mut impl Sink) -> Result<(Span, Span), Refusal> {
+        let (key, value) = (self.extent.key as u32, self.extent.value as u32);
+        let at = self.copy(self.extent.header, self.extent.key + self.extent.value, sink)?.at;
+        Ok((Span { at, len: key }, Span { at: at + key, len: value }))
+    }
+
+    /// Makes this a copy of a record of the same extent.
+    pub(super) fn copy_from(self, other: Record<'_>) {
+        self.words
+            .iter()
+            .zip(other.words)
+            .for_each(|(to, from)| to.store(from.load(Relaxed), Relaxed));
     }
 
     #[inline(always)]

@@ -3,15 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::arena::{Arena, PAGE_BYTES, Pages, Purpose};
+use super::arena::{Arena, PAGE_BYTES, Pages};
 use super::heap::{Heap, LARGE_WORDS, LargeRecords, size_class};
 use super::index::{self, Index};
+use super::order::{Tokens, Tree};
 use super::page_map::Run;
 use super::record::{Address, Extent, Layout, Record, Shape};
 use super::upkeep::Upkeep;
-use super::view::{Key, Located, Spot, View};
-use crate::routing::{KeyHash, KeyHasher};
+use super::view::{Located, Spot, View};
+use crate::routing::{Key, KeyHash, Tokenizer};
 use crate::types::{Refusal, Version};
+
+/// What a record's share of the indexes is reckoned at, in the size of a shard.
+const INDEX_WORDS: usize = 1;
 
 /// The state of a shard that only its writer has. The fields that every write reads come first.
 #[repr(C)]
@@ -19,6 +23,9 @@ pub(crate) struct Records {
     pub(super) len: u64,
     pub(super) upkeep: Upkeep,
     pub(super) pages: Pages,
+    /// The words of the live records, with a share of the indexes for each.
+    pub(super) size_words: usize,
+    pub(super) order: Option<Box<Tree>>,
     pub(super) heap: Heap,
     pub(super) index: Index,
     pub(super) large: LargeRecords,
@@ -28,17 +35,24 @@ pub(crate) struct Records {
     pub(super) reserved: u64,
     versions: Range<u64>,
     pub(super) layout: Layout,
-    pub(super) hasher: KeyHasher,
+    pub(super) tokenizer: Tokenizer,
 }
 
 impl Records {
-    /// An empty shard, which holds no pages.
-    pub(crate) fn new(arena: Arc<Arena>, layout: Layout, hasher: KeyHasher) -> (Self, View) {
+    /// An empty shard, which holds no pages. It reports changes of size above `least_size_bytes`.
+    pub(crate) fn new(
+        arena: Arc<Arena>,
+        layout: Layout,
+        tokenizer: Tokenizer,
+        least_size_bytes: u64,
+    ) -> (Self, View) {
         let view = View::new(arena.region().clone());
         let records = Self {
             len: 0,
-            upkeep: Upkeep::default(),
-            pages: Pages { arena, held: 0, wants_trim: false },
+            upkeep: Upkeep::new(least_size_bytes as usize / 8),
+            pages: Pages { arena, held: 0, wants_trim: false, is_moving: false },
+            size_words: 0,
+            order: tokenizer.is_ordered().then(Box::default),
             heap: Heap::default(),
             index: Index::default(),
             large: LargeRecords::default(),
@@ -46,7 +60,7 @@ impl Records {
             reserved: 0,
             versions: 0..0,
             layout,
-            hasher,
+            tokenizer,
         };
         (records, view)
     }
@@ -56,13 +70,27 @@ impl Records {
         self.len
     }
 
+    /// The pages that the shard holds, in bytes.
     #[inline(always)]
     pub(crate) fn bytes(&self) -> u64 {
         (self.pages.held * PAGE_BYTES) as u64
     }
 
+    /// Roughly what the shard would hold if it were tidy.
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.size_words as u64 * 8
+    }
+
     pub(crate) fn arena(&self) -> &Arc<Arena> {
         &self.pages.arena
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub(crate) fn tokenizer(&self) -> &Tokenizer {
+        &self.tokenizer
     }
 
     fn fresh_version(&mut self) -> Option<Version> {
@@ -121,34 +149,118 @@ impl<'a> Writer<'a> {
                     #[inline(always)]
                     || record.write(key.bytes, value, version),
                 );
+                self.records.size_words =
+                    self.records.size_words + extent.words() - old.record.words.len();
             }
             Some(old) => {
                 let address = self.allocate(key.hash, extent)?;
                 self.record_at(address, extent).write(key.bytes, value, version);
-                self.change(old, || old.bucket.set_address(old.slot, address));
+                self.repoint(shape, old, address);
                 self.free(key.hash, old);
             }
-            None => {
-                let home = self.make_room(shape, spot, key.hash)?;
-                let address = self.allocate(key.hash, extent)?;
-                self.record_at(address, extent).write(key.bytes, value, version);
-                self.link(home, key.hash, address);
-            }
+            None => self.insert(
+                shape,
+                spot,
+                key.hash,
+                extent,
+                #[inline(always)]
+                |record| record.write(key.bytes, value, version),
+            )?,
         }
         Ok(version)
     }
 
+    /// Adds a record for a key that has none. `fill` writes it.
+    #[inline(always)]
+    pub(super) fn insert(
+        &mut self,
+        shape: impl Shape,
+        spot: Spot,
+        hash: KeyHash,
+        extent: Extent,
+        fill: impl FnOnce(Record<'a>),
+    ) -> Result<(), Refusal> {
+        self.with_order(
+            shape,
+            #[inline(always)]
+            |order, tokens, pages| order.make_room(tokens, pages),
+        )
+        .transpose()?;
+        let home = self.make_room(shape, spot, hash)?;
+        let address = self.allocate(hash, extent)?;
+        fill(self.record_at(address, extent));
+        let (bucket, slot) = index::claim_slot(self.view.arena(), home);
+        let link = || {
+            bucket.set_address(slot, address);
+            bucket.set_tag(slot, hash.tag());
+        };
+        bucket.change(link, || self.view.new_epoch());
+        self.count(hash, 1);
+        self.with_order(
+            shape,
+            #[inline(always)]
+            |order, _, _| order.add(address),
+        );
+        Ok(())
+    }
+
     /// Removes the record that [`find`](Self::find) has just returned.
     #[inline(always)]
-    pub(crate) fn remove(&mut self, spot: Spot, hash: KeyHash, old: Located<'a>) {
+    pub(crate) fn remove(
+        &mut self,
+        shape: impl Shape,
+        spot: Spot,
+        hash: KeyHash,
+        old: Located<'a>,
+    ) {
         self.change(old, || old.bucket.set_tag(old.slot, 0));
         index::release_path(self.view.arena(), spot.home, old.bucket_word);
         self.count(hash, -1);
+        self.with_order(
+            shape,
+            #[inline(always)]
+            |order, tokens, pages| order.remove(tokens, pages, old.address),
+        );
         self.free(hash, old);
     }
 
+    /// Points the indexes at a new record in place of `old`.
     #[inline(always)]
-    pub(super) fn change(&self, at: Located<'_>, change: impl FnOnce()) {
+    pub(super) fn repoint(&mut self, shape: impl Shape, old: Located<'_>, new: Address) {
+        self.change(old, || old.bucket.set_address(old.slot, new));
+        self.with_order(
+            shape,
+            #[inline(always)]
+            |order, tokens, _| order.readdress(tokens, old.address, new),
+        );
+    }
+
+    /// Works on the ordered index, if the table has one.
+    #[inline(always)]
+    pub(super) fn with_order<S: Shape, R>(
+        &mut self,
+        shape: S,
+        work: impl FnOnce(&mut Tree, Tokens<'_, S>, &mut Pages) -> R,
+    ) -> Option<R> {
+        let Records { order, tokenizer, pages, .. } = self.records;
+        Some(work(
+            order.as_deref_mut()?,
+            Tokens { arena: self.view.arena(), shape, tokenizer },
+            pages,
+        ))
+    }
+
+    /// Lets `work` pass the memory limit, because it only rearranges what the store holds.
+    #[inline(always)]
+    pub(super) fn moving<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        self.records.pages.is_moving = true;
+        let result = work(self);
+        self.records.pages.is_moving = false;
+        result
+    }
+
+    #[inline(always)]
+    fn change(&self, at: Located<'_>, change: impl FnOnce()) {
         at.bucket.change(change, || self.view.new_epoch());
     }
 
@@ -166,25 +278,14 @@ impl<'a> Writer<'a> {
         hash: KeyHash,
     ) -> Result<usize, Refusal> {
         while self.records.index.room_at(self.view, hash.position()).is_none() {
-            let Records { index, pages, hasher, heap, len, .. } = self.records;
-            index.grow(self.view, pages, shape, hasher, hash.position())?;
+            let Records { index, pages, tokenizer, size_words, len, .. } = self.records;
+            index.grow(self.view, pages, shape, &tokenizer.hasher, hash.position())?;
             if *len > 0 {
-                self.view.set_typical_words(heap.live_words.div_ceil(*len as usize));
+                self.view.set_typical_words(size_words.div_ceil(*len as usize) - INDEX_WORDS);
             }
             spot = self.view.locate(hash);
         }
         Ok(spot.home)
-    }
-
-    #[inline(always)]
-    fn link(&mut self, home: usize, hash: KeyHash, address: Address) {
-        let (bucket, slot) = index::claim_slot(self.view.arena(), home);
-        let fill = || {
-            bucket.set_address(slot, address);
-            bucket.set_tag(slot, hash.tag());
-        };
-        bucket.change(fill, || self.view.new_epoch());
-        self.count(hash, 1);
     }
 
     #[inline(always)]
@@ -201,9 +302,14 @@ impl<'a> Writer<'a> {
         let start = if extent.words() > LARGE_WORDS {
             large.allocate(extent.words(), pages)?
         } else {
-            let heap = upkeep.heap_for(hash.position(), heap);
-            heap.allocate(self.view.arena(), extent.words(), pages, Purpose::Growth)?
+            upkeep.heap_for(hash.position(), heap).allocate(
+                self.view.arena(),
+                extent.words(),
+                pages,
+            )?
         };
+        self.records.size_words += extent.words() + INDEX_WORDS;
+        self.records.note_size();
         Ok(Address::new(start, extent.is_full()))
     }
 
@@ -216,6 +322,8 @@ impl<'a> Writer<'a> {
         } else {
             upkeep.heap_for(hash.position(), heap).free(self.view.arena(), start, words);
         }
+        self.records.size_words -= words + INDEX_WORDS;
+        self.records.note_size();
         self.records.note_waste();
     }
 }

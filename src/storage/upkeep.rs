@@ -1,29 +1,25 @@
-//! A shard's long work, each piece a cursor that moves in short slices: shrinking the index, packing
-//! the records, freeing what was cleared, reserving, and scanning.
+//! A shard's own long work, each piece a cursor that moves in short slices: shrinking the index,
+//! packing the records, freeing what was cleared, and reserving.
 
-use super::arena::{PAGE_WORDS, Purpose};
+use std::ops::Range;
+
+use super::arena::PAGE_WORDS;
 use super::directory::Link;
 use super::heap::{Heap, LARGE_WORDS};
 use super::index::{self, MERGE_KEYS};
 use super::page_map::Run;
 use super::record::Address;
 use super::records::{Records, Writer};
-use super::sink::Span;
-use super::view::Located;
-use crate::raw::sync::Ordering::Relaxed;
 use crate::routing::Position;
 use crate::types::Refusal;
 
-/// The most record words that one slice copies, unless a single record has more.
-const SLICE_WORDS: usize = 16 << 10;
 const SLICE_RUNS: usize = 128;
 const SLICE_SEGMENTS: usize = 64;
 /// Holes are left alone until they pass this and a quarter of the live records.
 const TOLERATED_WORDS: usize = 4 * PAGE_WORDS;
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Alarm {
-    #[default]
     Quiet,
     /// There is work, and the owner has yet to be told.
     Raised,
@@ -38,14 +34,28 @@ enum Pass {
     Packing { next: Position, old: Heap },
 }
 
-/// The state of a shard's tidying.
-#[derive(Default)]
+/// The state of a shard's tidying, and of its reports of its size.
+#[repr(C)]
 pub(super) struct Upkeep {
     alarm: Alarm,
+    is_resized: bool,
     pass: Option<Box<Pass>>,
+    /// The sizes in words that are not news.
+    known_size: Range<usize>,
+    least_size_words: usize,
 }
 
 impl Upkeep {
+    pub(super) fn new(least_size_words: usize) -> Self {
+        Self {
+            alarm: Alarm::Quiet,
+            is_resized: false,
+            pass: None,
+            known_size: 0..least_size_words,
+            least_size_words,
+        }
+    }
+
     /// The heap of the record at `position`, given the shard's newest.
     #[inline(always)]
     pub(super) fn heap_for<'a>(
@@ -75,6 +85,41 @@ impl Records {
     #[inline(always)]
     fn raise_alarm(&mut self) {
         if self.upkeep.alarm == Alarm::Quiet {
+            self.upkeep.alarm = Alarm::Raised;
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_size(&mut self) {
+        if !self.upkeep.known_size.contains(&self.size_words) {
+            self.upkeep.is_resized = true;
+        }
+    }
+
+    /// Whether there is an alarm or a size to take.
+    #[inline(always)]
+    pub(crate) fn has_news(&self) -> bool {
+        (self.upkeep.alarm == Alarm::Raised) | self.upkeep.is_resized
+    }
+
+    /// The size in bytes, once for each time that it has changed by a fifth.
+    pub(crate) fn take_size(&mut self) -> Option<u64> {
+        let (words, least) = (self.size_words, self.upkeep.least_size_words);
+        std::mem::take(&mut self.upkeep.is_resized).then(|| {
+            let low = if words < least { 0 } else { words - words / 5 };
+            self.upkeep.known_size = low..least.max(words + words / 5 + 1);
+            self.size_bytes()
+        })
+    }
+
+    /// Has the size reported whether or not it has changed.
+    pub(crate) fn report_size(&mut self) {
+        self.upkeep.is_resized = true;
+    }
+
+    /// Raises an alarm again that the shard's former owner heard.
+    pub(crate) fn repeat_alarm(&mut self) {
+        if self.upkeep.alarm == Alarm::Heard {
             self.upkeep.alarm = Alarm::Raised;
         }
     }
@@ -120,8 +165,12 @@ impl<'a> Writer<'a> {
         let more = self.records.free_remains()
             || match self.records.upkeep.pass.as_deref() {
                 // Without memory to tidy with, the pass stays where it is until the next alarm.
-                Some(&Pass::Shrinking(next)) => self.shrink_from(next).is_ok(),
-                Some(&Pass::Packing { next, .. }) => self.pack_from(next).is_ok(),
+                Some(&Pass::Shrinking(next)) => {
+                    self.moving(|writer| writer.shrink_from(next)).is_ok()
+                }
+                Some(&Pass::Packing { next, .. }) => {
+                    self.moving(|writer| writer.pack_from(next)).is_ok()
+                }
                 None => self.begin_pass(),
             }
             || (self.view.is_gone() && self.records.pages.held > 0);
@@ -148,9 +197,9 @@ impl<'a> Writer<'a> {
     }
 
     fn shrink_from(&mut self, mut next: Position) -> Result<(), Refusal> {
-        let Records { index, pages, layout, hasher, upkeep, .. } = self.records;
+        let Records { index, pages, layout, tokenizer, upkeep, .. } = self.records;
         for _ in 0..SLICE_SEGMENTS {
-            if index.merge(self.view, pages, *layout, hasher, next)? {
+            if index.merge(self.view, pages, *layout, &tokenizer.hasher, next)? {
                 break;
             }
             let Ok(after) = self.view.directory().segment(next).positions(next).end.try_into()
@@ -165,13 +214,13 @@ impl<'a> Writer<'a> {
     }
 
     fn pack_from(&mut self, from: Position) -> Result<(), Refusal> {
-        let (slice, after) = self.slice_from(from)?;
+        let (slice, after) = self.positioned_from(from, usize::MAX, |_| true)?;
         let Records { heap, pages, .. } = self.records;
         let arena = self.view.arena();
         // All the room comes first, so that a refusal leaves every record of the slice where it was.
         let mut moves = Vec::with_capacity(slice.len());
         for (_, old) in slice.iter().filter(|(_, old)| old.record.words.len() <= LARGE_WORDS) {
-            match heap.allocate(arena, old.record.words.len(), pages, Purpose::Tidying) {
+            match heap.allocate(arena, old.record.words.len(), pages) {
                 Ok(start) => moves.push((start, old)),
                 Err(refusal) => {
                     moves
@@ -182,10 +231,9 @@ impl<'a> Writer<'a> {
             }
         }
         for (start, &old) in moves {
-            let copies = arena[start..].iter().zip(old.record.words);
-            copies.for_each(|(new, old)| new.store(old.load(Relaxed), Relaxed));
             let address = Address::new(start, old.address.is_full());
-            self.change(old, || old.bucket.set_address(old.slot, address));
+            self.record_at(address, old.record.extent).copy_from(old.record);
+            self.repoint(self.records.layout, old, address);
         }
         let Records { upkeep, remains, .. } = self.records;
         if let Some(Pass::Packing { next, old }) = upkeep.pass.as_deref_mut() {
@@ -200,61 +248,13 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// A slice's worth of the records at `from` and after, and the position of the first left out.
-    #[expect(clippy::type_complexity)]
-    fn slice_from(
-        &self,
-        from: Position,
-    ) -> Result<(Vec<(Position, Located<'a>)>, Option<Position>), Refusal> {
-        let segment = self.view.directory().segment(from);
-        let (mut slice, mut words) = (Vec::new(), 0);
-        slice.try_reserve(index::SEGMENT_SLOTS)?;
-        let Records { layout, hasher, .. } = &*self.records;
-        index::for_each_in(self.view.arena(), segment, *layout, hasher, |hash, located| {
-            if hash.position() >= from {
-                words += located.record.words.len();
-                slice.push((hash.position(), located));
-            }
-        })?;
-        let mut after = Position::try_from(segment.positions(from).end).ok();
-        if words > SLICE_WORDS {
-            slice.sort_unstable_by_key(|&(position, _)| position);
-            words = 0;
-            // Keys of one position stay together, since a cursor cannot stand between them.
-            let cut = (1..slice.len()).find(|&n| {
-                words += slice[n - 1].1.record.words.len();
-                words >= SLICE_WORDS && slice[n].0 != slice[n - 1].0
-            });
-            if let Some(cut) = cut {
-                after = Some(slice[cut].0);
-                slice.truncate(cut);
-            }
-        }
-        Ok((slice, after))
-    }
-
-    /// Copies a slice of the records at `from` and after to `sink`, and says where each key and
-    /// value went. Returns the position to go on from.
-    pub(crate) fn scan(
-        &self,
-        from: Position,
-        sink: &mut Vec<u64>,
-        copied: &mut Vec<(Span, Span)>,
-    ) -> Result<Option<Position>, Refusal> {
-        let (slice, after) = self.slice_from(from)?;
-        for (_, located) in slice {
-            copied.push((located.record.copy_key(sink)?, located.record.copy_value(sink)?));
-        }
-        Ok(after)
-    }
-
     /// Does one slice of growing the index for `keys`, and returns the position to go on from.
     pub(crate) fn reserve(
         &mut self,
         keys: u64,
         mut from: Position,
     ) -> Result<Option<Position>, Refusal> {
-        let Records { index, pages, layout, hasher, reserved, .. } = self.records;
+        let Records { index, pages, layout, tokenizer, reserved, .. } = self.records;
         *reserved = keys.max(*reserved);
         let mut work = 0;
         while work < SLICE_SEGMENTS {
@@ -262,7 +262,7 @@ impl<'a> Writer<'a> {
             if index.segments == 0 || segment.depth() < index::depth_for(keys) {
                 work +=
                     4 + index.keys_at(self.view, from).map_or(0, |keys| usize::from(*keys)) / 16;
-                index.grow(self.view, pages, *layout, hasher, from)?;
+                index.grow(self.view, pages, *layout, &tokenizer.hasher, from)?;
             } else if let Ok(after) = segment.positions(from).end.try_into() {
                 work += 1;
                 from = after;
@@ -281,20 +281,24 @@ impl<'a> Writer<'a> {
         let records = &mut *self.records;
         records.remains.extend(runs);
         (records.index, records.heap, records.large) = Default::default();
-        (records.len, records.reserved, records.upkeep.pass) = (0, 0, None);
+        (records.len, records.size_words, records.reserved, records.upkeep.pass) =
+            Default::default();
+        records.order = records.order.take().map(|_| Box::default());
+        records.note_size();
         records.raise_alarm();
     }
 
     /// All the pages that hold the shard's index and records.
     fn runs(&self) -> impl Iterator<Item = Run> {
-        let Records { index, heap, large, upkeep, .. } = &*self.records;
+        let Records { index, heap, large, upkeep, order, .. } = &*self.records;
+        let leaves = order.iter().flat_map(|order| &order.pages);
         let old_chunks = match upkeep.pass.as_deref() {
             Some(Pass::Packing { old, .. }) => &old.chunks[..],
             _ => &[],
         };
         index
             .runs(self.view)
-            .chain(heap.chunks.iter().chain(old_chunks).copied())
+            .chain(heap.chunks.iter().chain(old_chunks).chain(leaves).copied())
             .chain(large.runs())
     }
 

@@ -11,7 +11,7 @@ use super::record::{Address, Extent, Layout, Record, Shape};
 use super::sink::{Sink, Span};
 use crate::raw::sync::{AtomicU32, AtomicU64, Ordering, fence};
 use crate::raw::{Region, prefetch, prefetch_for_write};
-use crate::routing::KeyHash;
+use crate::routing::{Key, KeyHash};
 use crate::types::{Refusal, Version};
 
 /// The epoch's lowest bit: the table has been dropped.
@@ -20,13 +20,6 @@ const GONE: u64 = 1;
 const TRUSTED_BYTES: usize = 1024;
 /// Beyond this much of a record, the CPU's own prefetcher has seen the pattern.
 const PREFETCH_WORDS: usize = 64;
-
-/// An encoded key with its hash.
-#[derive(Clone, Copy)]
-pub(crate) struct Key<'a> {
-    pub(crate) bytes: &'a [u8],
-    pub(crate) hash: KeyHash,
-}
 
 /// A key's home bucket as of one epoch.
 #[derive(Clone, Copy)]
@@ -163,21 +156,26 @@ impl View {
         if candidates.is_empty() && head.overflow() > 0 {
             prefetch(start.wrapping_add(next_bucket(spot.home)));
         }
+        for slot in candidates {
+            self.prefetch_address(shape, bucket.address(slot), write);
+        }
+    }
+
+    /// Fetches as much as a record of this table is likely to have.
+    #[inline(always)]
+    pub(super) fn prefetch_address(&self, shape: impl Shape, address: Address, write: bool) {
         let words = match shape.layout() {
             Layout { key: Some(key), value: Some(value) } => {
                 Extent::of(shape, key, value, false).words().min(PREFETCH_WORDS)
             }
             _ => self.typical_words.load(Ordering::Relaxed) as usize,
         };
-        for slot in candidates {
-            let first = start.wrapping_add(bucket.address(slot).word());
-            let fetch = |word| {
-                let line = first.wrapping_add(word);
-                if write { prefetch_for_write(line) } else { prefetch(line) }
-            };
-            (0..words.saturating_sub(1)).step_by(8).for_each(fetch);
-            fetch(words.saturating_sub(1));
-        }
+        let fetch = |word| {
+            let line = self.arena().as_ptr().wrapping_add(address.word() + word);
+            if write { prefetch_for_write(line) } else { prefetch(line) }
+        };
+        (0..words.saturating_sub(1)).step_by(8).for_each(fetch);
+        fetch(words.saturating_sub(1));
     }
 
     /// One try at a direct read. `visit` copies what it needs, which may be rubbish. The result is

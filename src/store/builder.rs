@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Store;
 use crate::runtime::Backend;
 use crate::topology::Placement;
-use crate::types::limits::{MAX_CORES, MAX_MAILBOX_CAPACITY};
+use crate::types::limits::{MAX_CORES, MAX_MAILBOX_CAPACITY, MAX_WEIGHT};
 use crate::types::{Error, Result};
 
 const MIN_MEMORY_LIMIT: usize = 1 << 20;
@@ -15,6 +15,7 @@ const MIN_MEMORY_LIMIT: usize = 1 << 20;
 #[must_use]
 pub struct Builder {
     pub(super) placement: Placement,
+    weights: Option<Vec<u32>>,
     pub(super) is_dedicated: bool,
     pub(super) is_mail_only: bool,
     pub(super) backend: Option<Backend>,
@@ -28,6 +29,7 @@ impl Default for Builder {
     fn default() -> Self {
         Self {
             placement: Placement::default(),
+            weights: None,
             is_dedicated: false,
             is_mail_only: false,
             backend: None,
@@ -52,6 +54,13 @@ impl Builder {
     /// Runs this many cores. If they are more than the CPUs, they share them in turn.
     pub fn cores(mut self, cores: usize) -> Self {
         self.placement.cores = Some(cores);
+        self
+    }
+
+    /// Gives each core, in order, a share of every table in proportion to its weight, from 0 to 100.
+    /// The default is 1 for all.
+    pub fn weights(mut self, weights: impl IntoIterator<Item = u32>) -> Self {
+        self.weights = Some(weights.into_iter().take(MAX_CORES + 1).collect());
         self
     }
 
@@ -116,6 +125,17 @@ impl Builder {
                 "`memory_limit` is {limit} bytes, and must be at least {MIN_MEMORY_LIMIT}"
             )));
         }
-        super::start::start(&self)
+        super::start::start(self)
+    }
+
+    pub(super) fn weights_for(&self, cores: usize) -> Result<Vec<u32>> {
+        let weights = self.weights.clone().unwrap_or_else(|| vec![1; cores]);
+        let heaviest = weights.iter().copied().max().unwrap_or(0);
+        if weights.len() != cores || !(1..=MAX_WEIGHT).contains(&heaviest) {
+            return Err(Error::setting(format!(
+                "`weights` is {weights:?}, and must have one of 0 to {MAX_WEIGHT} for each of {cores} cores, not all 0"
+            )));
+        }
+        Ok(weights)
     }
 }

@@ -1,6 +1,7 @@
 //! What a host can deny without stopping the store.
 
 use std::fmt;
+use std::mem::discriminant;
 
 /// Something that the store runs without. Its `Display` gives the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +15,24 @@ pub enum Shortfall {
     NumaBinding(String),
     /// Only this many bytes of addresses could be reserved, fewer than the memory limit calls for.
     AddressSpace(usize),
+}
+
+impl Shortfall {
+    /// Logs and returns one of each kind that is not known yet.
+    pub(super) fn report_new(all: Vec<Self>, known: &[Self]) -> Vec<Self> {
+        let mut new: Vec<Self> = Vec::new();
+        for shortfall in all {
+            if !known
+                .iter()
+                .chain(&new)
+                .any(|other| discriminant(other) == discriminant(&shortfall))
+            {
+                tracing::warn!("{shortfall}");
+                new.push(shortfall);
+            }
+        }
+        new
+    }
 }
 
 impl fmt::Display for Shortfall {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Store;
 use crate::runtime::Backend;
-use crate::shard::Way;
+use crate::shard::{ShardSet, Way};
 use crate::types::{CoreId, CpuId, NodeId, ShardId};
 
 /// Operations so far, by the way that they took to their shard.
@@ -68,6 +68,8 @@ pub struct Stats {
     pub bytes: u64,
     /// The same with the free pages that have not gone back to the kernel.
     pub resident_bytes: u64,
+    /// The splits, merges and moves of shards so far, asked for or automatic.
+    pub reshapes: u64,
     /// The memory limit.
     pub limit_bytes: u64,
 }
@@ -86,6 +88,8 @@ pub struct CoreStats {
     pub backend: Backend,
     /// Whether the kernel keeps it on its CPU.
     pub pinned: bool,
+    /// Its share of each table, against the other cores' weights.
+    pub weight: u32,
     /// The messages that wait in its mailbox.
     pub mailbox_depth: usize,
     /// The operations on its shards.
@@ -118,59 +122,70 @@ impl Store {
     /// The figures of each core and shard. This never waits.
     pub fn stats(&self) -> Stats {
         let inner = &*self.0;
-        let arenas = inner.homes.iter().flat_map(|home| &home.arenas);
-        let mut stats = Stats {
-            resident_bytes: arenas.map(|arena| arena.resident_bytes() as u64).sum(),
-            limit_bytes: inner.memory.limit_bytes() as u64,
-            ..Stats::default()
-        };
-        for ((id, core), port) in self.cores().zip(&inner.cores).zip(&inner.dispatcher.ports) {
+        let (catalog, arenas) = (&inner.dispatcher.catalog, &inner.arenas);
+        let (resident_bytes, limit_bytes) =
+            (arenas.resident_bytes(), arenas.memory.limit_bytes() as u64);
+        let mut stats = Stats { resident_bytes, limit_bytes, ..Stats::default() };
+        let roster = catalog.roster();
+        for (home, core) in
+            roster.homes().filter_map(|home| Some((home, inner.cores.get(home.core)?)))
+        {
             stats.cores.push(CoreStats {
-                core: id,
+                core: home.core,
                 cpu: core.cpu.id,
                 node: core.cpu.node,
                 backend: core.backend,
                 pinned: core.is_pinned,
-                mailbox_depth: port.mailbox.depth(),
+                weight: roster.weight(home.core),
+                mailbox_depth: home.mailbox.depth(),
                 operations: Operations::default(),
                 keys: 0,
                 bytes: 0,
             });
         }
-        for set in inner.dispatcher.catalog.list() {
-            let table = Arc::<str>::from(&*set.schema.name);
-            for id in set.map.shards() {
-                let shard = set.shard(id);
-                stats.add(ShardStats {
-                    table: table.clone(),
-                    shard: id,
-                    core: set.map.owner(id),
-                    operations: Operations {
-                        mailed: shard.operations(Way::Mailed),
-                        on_core: shard.operations(Way::OnCore),
-                        direct: set.direct_reads(id),
-                        borrowed: shard.operations(Way::Borrowed),
-                    },
-                    keys: shard.keys(),
-                    bytes: shard.bytes(),
-                });
-            }
-        }
+        catalog.list().iter().for_each(|set| stats.add_table(set));
         stats
     }
 }
 
 impl Stats {
-    fn add(&mut self, shard: ShardStats) {
-        let core = &mut self.cores[shard.core.index()];
-        for (operations, keys, bytes) in [
-            (&mut core.operations, &mut core.keys, &mut core.bytes),
-            (&mut self.operations, &mut self.keys, &mut self.bytes),
-        ] {
-            *operations += shard.operations;
-            *keys += shard.keys;
-            *bytes += shard.bytes;
+    fn add_table(&mut self, set: &ShardSet) {
+        let (table, atlas) = (Arc::<str>::from(&*set.schema.name), set.atlas());
+        let direct_reads = set.direct_reads(&atlas);
+        for index in atlas.map.indexes() {
+            let shard = atlas.shard(index);
+            // A new shard that is being filled counts as a part of the one that fills it.
+            let new = atlas
+                .shards
+                .get(atlas.map.len())
+                .filter(|_| atlas.transit.is_some_and(|(source, _)| source == index));
+            self.add_shard(ShardStats {
+                table: table.clone(),
+                shard: atlas.map.id(index),
+                core: atlas.map.owner(index),
+                operations: Operations {
+                    mailed: shard.operations(Way::Mailed),
+                    on_core: shard.operations(Way::OnCore),
+                    direct: direct_reads[index.get()],
+                    borrowed: shard.operations(Way::Borrowed),
+                },
+                keys: shard.keys() + new.map_or(0, |new| new.keys()),
+                bytes: shard.bytes() + new.map_or(0, |new| new.bytes()),
+            });
         }
+        self.keys += atlas.keys();
+        self.reshapes += atlas.reshapes;
+    }
+
+    fn add_shard(&mut self, shard: ShardStats) {
+        if let Ok(core) = self.cores.binary_search_by_key(&shard.core, |core| core.core) {
+            let core = &mut self.cores[core];
+            core.operations += shard.operations;
+            core.keys += shard.keys;
+            core.bytes += shard.bytes;
+        }
+        self.operations += shard.operations;
+        self.bytes += shard.bytes;
         self.shards.push(shard);
     }
 }

@@ -4,10 +4,11 @@ use futures_lite::future;
 
 use super::{Answer, Codec, Encode, Table, Widths, codec};
 use crate::dispatch::{Flight, WhenFull};
-use crate::message::Stages;
+use crate::message::{Stages, WINDOW};
+use crate::routing::{Key, KeyHash};
 use crate::runtime::{self, Waiter};
 use crate::shard::{Kind, LentJob, Op, OwnedJob, Site, Status, role};
-use crate::storage::{Key, Scratch, Sink};
+use crate::storage::{Scratch, Sink};
 use crate::types::{Error, Pooled, Refusal, Result};
 
 /// How the caller waits.
@@ -97,7 +98,8 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
             #[inline(always)]
             |op| {
                 let mut scratch = Scratch::default();
-                match self.route().apply_here(self.shape, op, &mut scratch) {
+                let reply = self.route().apply_here(&self.set.lens(), self.shape, op, &mut scratch);
+                match reply {
                     Some(reply) => match reply.status {
                         Status::Refused(refusal) => Err(self.explain(refusal)),
                         _ => finish(Answer::new((reply, scratch.bytes()))).map(Call::Done),
@@ -111,7 +113,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     #[inline(never)]
     fn load(&self, op: Op<'_>) -> Result<Pooled<Box<Flight>>> {
         let mut flight = Pooled::<Box<Flight>>::default();
-        flight.push_for_writer(self.route(), op)?;
+        flight.push(&self.set.lens(), op, false)?;
         Ok(flight)
     }
 
@@ -183,39 +185,54 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     ) -> Result<R> {
         mode.check()?;
         let encoded = key.encode()?;
-        let key = self.key(encoded.as_ref())?;
-        let job = match self.route().run_here(self.shape, key, job) {
+        let key = (Kind::Job, self.key(encoded.as_ref())?);
+        let ran = self.route().run_here(&self.set.lens(), self.shape, key, job);
+        let job = match ran {
             Ok(ran) => return ran.map_err(|refusal| self.explain(refusal))?,
             Err(job) => job,
         };
         let (result, flown) = LentJob::lend(job, |job| {
             let mut flight = Pooled::<Box<Flight>>::default();
-            flight.push_job(self.route(), key, job)?;
+            flight.push_job(&self.set.lens(), key, job)?;
             self.fly_blocking(mode, &mut flight)
         });
         // Even after a timeout the outcome is known: the job has run, or now never can.
         result.unwrap_or_else(|| Err(flown.err().map_or(Error::Closed, Error::into_not_applied)))
     }
 
+    /// Does one slice of work on the shard that has a token. On a core, it first gives way.
+    #[inline(always)]
+    pub(super) async fn visit_shard<R: Send + 'static>(
+        &self,
+        token: &[u8],
+        work: impl FnOnce(Site<'_>) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
+        runtime::end_turn(WINDOW / 4).await;
+        self.visit_async((Kind::ShardJob, Key { bytes: token, hash: KeyHash::default() }), work)
+            .await
+    }
+
     /// Runs a job at a key's shard, now if it can. The future gives the job's result.
     #[inline(always)]
     pub(super) fn visit_async<R: Send + 'static, F>(
         &self,
-        key: Key<'_>,
+        key: (Kind, Key<'_>),
         job: F,
     ) -> impl Future<Output = Result<R>> + use<'_, K, V, R, F>
     where
         F: FnOnce(Site<'_>) -> Result<R> + Send + 'static,
     {
-        let started =
-            Mode::Async.check().and_then(|()| match self.route().run_here(self.shape, key, job) {
+        let started = Mode::Async.check().and_then(|()| {
+            let ran = self.route().run_here(&self.set.lens(), self.shape, key, job);
+            match ran {
                 Ok(ran) => ran.map_err(|refusal| self.explain(refusal))?.map(Call::Done),
                 Err(job) => {
                     let mut flight = Pooled::<Box<Flight>>::default();
-                    flight.push_job(self.route(), key, OwnedJob::boxed(job))?;
+                    flight.push_job(&self.set.lens(), key, OwnedJob::boxed(job))?;
                     Ok(Call::Mailed(flight, ()))
                 }
-            });
+            }
+        });
         async move {
             match started? {
                 Call::Done(result) => {
@@ -237,7 +254,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
 impl<K: ?Sized, V: ?Sized> Table<K, V> {
     #[inline]
     pub(super) fn waiter(&self, mode: Mode) -> Waiter<'_> {
-        let (timer, is_blocking) = (&self.store.0.threads.timer, mode != Mode::Async);
+        let (timer, is_blocking) = (&self.store.0.timer, mode != Mode::Async);
         Waiter { route: self.route(), timer, timeout: self.timeout, is_blocking }
     }
 

@@ -2,13 +2,15 @@
 
 use arrayvec::ArrayVec;
 
+use super::batch::Group;
 use super::call::{self, Mode, Request};
 use super::{Answer, Codec, Encode, Table};
 use crate::dispatch::Flight;
 use crate::message::WINDOW;
+use crate::routing::Key;
 use crate::runtime;
 use crate::shard::{Kind, Op};
-use crate::storage::{Key, Scratch, Sink};
+use crate::storage::{Scratch, Sink};
 use crate::types::{Error, Pooled, Result};
 
 /// A group of puts is sent when it has this many operations or bytes.
@@ -99,16 +101,16 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         keys: &mut impl Iterator<Item: Encode<K>>,
         visitor: &mut Visitor<impl FnMut(usize, Option<&V>)>,
     ) -> Result<(usize, Option<Pooled<Box<Flight>>>)> {
-        let (route, set) = (self.route(), &*self.set);
+        let (route, lens) = (self.route(), self.set.lens());
         let keys: ArrayVec<_, WINDOW> = keys.take(WINDOW).collect();
         let mut read = 0;
         if route.dispatcher.reads_directly {
             let mut staged = ArrayVec::<_, WINDOW>::new();
             for key in &keys {
                 let encoded = key.encode()?;
-                let hash = self.key(encoded.as_ref())?.hash;
-                let shard = set.map.shard_of(hash);
-                let view = &*set.shard(shard).view;
+                let key = self.key(encoded.as_ref())?;
+                let (hash, shard) = (key.hash, lens.index_of(Kind::Get, key));
+                let view = &lens.shard(shard).view;
                 let spot = view.locate(hash);
                 view.prefetch_bucket(spot);
                 staged.push((encoded, hash, shard, view, spot));
@@ -116,12 +118,12 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
             for &(_, hash, _, view, spot) in &staged {
                 view.prefetch_record(self.shape, spot, hash, false);
             }
-            let (reader, mut scratch) = (set.reader(), Scratch::default());
+            let mut scratch = Scratch::default();
             for &(ref encoded, hash, shard, _, spot) in &staged {
                 let bytes = encoded.as_ref();
                 let key = Key { bytes: &bytes[..K::WIDTH.unwrap_or(bytes.len())], hash };
                 let op = Op { kind: Kind::Get, key, value: &[], number: 0 };
-                let Some(reply) = reader.read(self.shape, (shard, spot), op, &mut scratch) else {
+                let Some(reply) = lens.read(self.shape, (shard, spot), op, &mut scratch) else {
                     break;
                 };
                 visitor.show(Answer::new((reply, scratch.bytes())))?;
@@ -133,7 +135,9 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         }
         let mut flight = Pooled::<Box<Flight>>::default();
         for key in &keys[read..] {
-            self.push(&mut flight, Request::new(Kind::Get, key))?;
+            self.encoded(Request::new(Kind::Get, key), |op| {
+                Ok(flight.push(&lens, op, route.dispatcher.reads_directly)?)
+            })?;
         }
         Ok((keys.len(), Some(flight)))
     }
@@ -165,11 +169,12 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         mut pairs: impl Iterator<Item = (impl Encode<K>, impl Encode<V>)>,
     ) -> Result<()> {
         self.check_open(mode)?;
-        let mut flight = Pooled::<Box<Flight>>::default();
+        let mut group = self.group();
         let mut blame: fn(Error) -> Error = |error| error;
         loop {
-            let is_full = self.load_group(&mut flight, &mut pairs).map_err(blame)?;
-            self.fly(mode, &mut flight).await.map_err(blame)?;
+            let is_full = self.load_group(&mut group, &mut pairs).map_err(blame)?;
+            self.refresh(&mut group);
+            self.fly(mode, &mut group).await.map_err(blame)?;
             if !is_full {
                 return Ok(());
             }
@@ -180,12 +185,12 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     /// Returns whether the group filled up before the pairs ran out.
     fn load_group(
         &self,
-        flight: &mut Flight,
+        group: &mut Group,
         pairs: &mut impl Iterator<Item = (impl Encode<K>, impl Encode<V>)>,
     ) -> Result<bool> {
         for (key, value) in pairs {
-            self.push(flight, Request::new(Kind::Put, &key).value(&value))?;
-            let (operations, bytes) = flight.unlaunched();
+            self.push(group, Request::new(Kind::Put, &key).value(&value))?;
+            let (operations, bytes) = group.unlaunched();
             if operations >= GROUP_OPERATIONS || bytes >= GROUP_BYTES {
                 return Ok(true);
             }

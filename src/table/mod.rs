@@ -5,11 +5,14 @@ mod batch;
 mod call;
 mod codec;
 mod draft;
+mod layout;
 mod many;
 mod options;
 mod pipeline;
+mod range;
 mod scan;
 mod single;
+mod sweep;
 mod update;
 mod whole;
 
@@ -22,18 +25,20 @@ pub use batch::Batch;
 #[cfg(feature = "serde")]
 pub use codec::Serde;
 pub(crate) use codec::Widths;
-pub use codec::{Codec, Counter, Encode};
+pub use codec::{Codec, Counter, Encode, Prefix};
 pub use draft::Draft;
+pub use layout::ShardInfo;
+pub(crate) use options::Settings;
 pub use options::TableOptions;
 pub use pipeline::Pipeline;
-pub use scan::{Cursor, Page};
+pub use scan::{Cursor, Page, Scan};
 pub use whole::ShardPages;
 
 use crate::dispatch::Route;
+use crate::routing::Key;
 use crate::shard::ShardSet;
-use crate::storage::Key;
 use crate::store::Store;
-use crate::types::{CoreId, Result};
+use crate::types::Result;
 
 /// A named map from `K` to `V`, spread over a store's cores. Clones are handles to the same table.
 ///
@@ -73,22 +78,12 @@ impl<K: ?Sized, V: ?Sized> Table<K, V> {
     fn route(&self) -> Route<'_> {
         Route { dispatcher: &self.store.0.dispatcher, set: &self.set }
     }
-
-    fn keys(&self) -> u64 {
-        self.set.map.shards().map(|shard| self.set.shard(shard).keys()).sum()
-    }
 }
 
 impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
-    /// The core that owns a key. [`Store::spawn`] runs a task there.
-    pub fn core_of(&self, key: &(impl Encode<K> + ?Sized)) -> Result<CoreId> {
-        let hash = self.key(key.encode()?.as_ref())?.hash;
-        Ok(self.set.map.owner(self.set.map.shard_of(hash)))
-    }
-
     #[inline(always)]
     fn key<'a>(&self, encoded: &'a [u8]) -> Result<Key<'a>> {
-        Ok(self.set.key(codec::checked_key::<K>(encoded)?))
+        Ok(self.set.policy.tokenizer.key(codec::checked_key::<K>(encoded)?))
     }
 }
 
@@ -101,12 +96,13 @@ impl<K: ?Sized, V: ?Sized> Clone for Table<K, V> {
 /// Describes the table, and leaves out its records.
 impl<K: ?Sized, V: ?Sized> fmt::Debug for Table<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let atlas = self.set.atlas();
         f.debug_struct("Table")
             .field("name", &self.name())
             .field("key", &format_args!("{}", self.set.schema.key_type))
             .field("value", &format_args!("{}", self.set.schema.value_type))
-            .field("shards", &self.set.map.shards().len())
-            .field("len", &self.keys())
+            .field("shards", &atlas.map.len())
+            .field("len", &atlas.keys())
             .finish()
     }
 }

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use super::batch::Group;
 use super::call::{self, Mode, Request};
 use super::{Codec, Counter, Draft, Encode, Table, update};
 use crate::dispatch::{Flight, Progress};
 use crate::runtime;
 use crate::shard::{Kind, role};
-use crate::types::{CoreId, Error, Outcome, Pooled, Result};
+use crate::types::{Error, Outcome, Pooled, Result};
 
 /// A group is sent when it has this many operations or bytes.
 const GROUP_OPERATIONS: usize = 256;
@@ -38,7 +39,7 @@ pub struct Pipeline<K: Codec + ?Sized, V: Codec + ?Sized>(Option<Groups<K, V>>);
 
 struct Groups<K: ?Sized, V: ?Sized> {
     table: Table<K, V>,
-    filling: Pooled<Box<Flight>>,
+    filling: Group,
     /// Never given up, not even after a timeout, since later writes could then overtake it.
     flying: Pooled<Box<Flight>>,
     /// The first since the last flush.
@@ -48,7 +49,7 @@ struct Groups<K: ?Sized, V: ?Sized> {
 impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     /// An empty pipeline.
     pub fn pipeline(&self) -> Pipeline<K, V> {
-        let (filling, flying) = Default::default();
+        let (filling, flying) = (self.group(), Pooled::default());
         Pipeline(Some(Groups { table: self.clone(), filling, flying, failure: None }))
     }
 }
@@ -89,7 +90,8 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Groups<K, V> {
     /// Sends the group that is filling, once the one before it has landed.
     async fn send(&mut self, mode: Mode, outcome: Outcome) -> Result<()> {
         self.land(mode, outcome).await?;
-        std::mem::swap(&mut self.filling, &mut self.flying);
+        std::mem::swap(&mut *self.filling, &mut **self.flying);
+        self.table.refresh(&mut self.filling);
         self.table.launch(Mode::Async, &mut self.flying);
         self.push_on().await;
         Ok(())
@@ -222,7 +224,8 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Drop for Pipeline<K, V> {
             return futures_lite::future::block_on(groups.flush_and_log(Mode::Blocking));
         }
         let store = groups.table.store.clone();
-        let spawner = store.spawner(store.current_core().unwrap_or(CoreId::new(0)));
+        let core = store.current_core().or_else(|| store.cores().next());
+        let spawner = core.ok_or(Error::Closed).and_then(|core| store.spawner(core));
         if let Err(error) =
             spawner.and_then(|core| core.spawn(|| groups.flush_and_log(Mode::Async)))
         {

@@ -2,7 +2,7 @@
 
 use super::call::Mode;
 use super::{Codec, Draft, Encode, Table, Widths, codec};
-use crate::shard::Site;
+use crate::shard::{Kind, Site};
 use crate::storage::Scratch;
 use crate::types::Result;
 
@@ -80,7 +80,7 @@ macro_rules! calls {
             key: &(impl Encode<K> + ?Sized),
             change: impl Send + 'static + $($closure)*,
         ) -> Result<$result> {
-            let visit = self.visit_async(self.key(key.encode()?.as_ref())?, $job(self.shape, change));
+            let visit = self.visit_async((Kind::Job, self.key(key.encode()?.as_ref())?), $job(self.shape, change));
             visit.await
         }
 

@@ -2,12 +2,11 @@
 
 use super::call::{self, Mode};
 use super::{Codec, Table};
-use crate::message::WINDOW;
+use crate::partition::Scheme;
 use crate::raw::system;
-use crate::runtime;
 use crate::shard::Site;
-use crate::storage::{self, Key, Writer};
-use crate::types::{CoreId, Error, NodeId, Refusal, Result, ShardId};
+use crate::storage;
+use crate::types::{CoreId, Error, NodeId, Result, ShardId};
 
 /// Where the kernel keeps one shard's memory. From [`Table::locate_pages`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,21 +25,10 @@ pub struct ShardPages {
 }
 
 impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
-    /// Does one slice of work on a shard.
-    pub(super) async fn visit_shard<R: Send + 'static>(
-        &self,
-        shard: ShardId,
-        work: impl FnOnce(&mut Writer<'_>) -> Result<R, Refusal> + Send + 'static,
-    ) -> Result<R> {
-        runtime::end_turn(WINDOW).await;
-        let address = Key { bytes: &[], hash: self.set.map.start_of(shard) };
-        self.visit_async(address, |mut site: Site<'_>| Ok(work(&mut site.writer)?)).await
-    }
-
     /// The number of keys. It counts every write that has returned, and never waits.
     pub fn len(&self) -> Result<u64> {
         self.check_open(Mode::Async)?;
-        Ok(self.keys())
+        Ok(self.set.lens().keys())
     }
 
     /// Whether [`len`](Self::len) is 0.
@@ -55,22 +43,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
 
     /// The async twin of [`clear`](Self::clear).
     pub async fn clear_async(&self) -> Result<()> {
-        let mut blame: fn(Error) -> Error = |error| error;
-        for shard in self.set.map.shards() {
-            let clear = |writer: &mut Writer<'_>| {
-                writer.clear();
-                Ok(writer.records.free_remains())
-            };
-            let mut has_remains = self.visit_shard(shard, clear).await.map_err(blame)?;
-            blame = Error::into_partial;
-            // The pages are freed here and not left to the core, so that a full store has room again
-            // when this returns.
-            while has_remains {
-                let free = |writer: &mut Writer<'_>| Ok(writer.records.free_remains());
-                has_remains = self.visit_shard(shard, free).await.map_err(blame)?;
-            }
-        }
-        Ok(())
+        self.all().delete_async().await.map(drop)
     }
 
     /// Grows the index for `additional` more keys, so that adding them does not have to. The table
@@ -81,16 +54,23 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
 
     /// The async twin of [`reserve`](Self::reserve).
     pub async fn reserve_async(&self, additional: u64) -> Result<()> {
-        let (len, shards) = (self.len()?, self.set.map.shards().len() as u64);
+        let (len, atlas, policy) = (self.len()?, self.set.atlas(), &self.set.policy);
+        let shards = atlas.map.len() as u64;
         let each = len.saturating_add(additional).div_ceil(shards);
         let growth = storage::index_bytes_for(each) - storage::index_bytes_for(len / shards);
-        if growth.saturating_mul(shards) > self.store.0.memory.available_bytes() as u64 {
+        if growth.saturating_mul(shards) > self.store.0.arenas.memory.available_bytes() as u64 {
             return Err(Error::OutOfMemory);
         }
-        for shard in self.set.map.shards().filter(|_| additional > 0) {
+        // Key ranges that split by themselves do not know yet which of them the keys will go to.
+        if additional == 0 || policy.scheme == Scheme::KeyRanges && policy.max_shard_bytes.is_some()
+        {
+            return Ok(());
+        }
+        for index in atlas.map.indexes() {
             let mut next = Some(0);
             while let Some(from) = next {
-                next = self.visit_shard(shard, move |writer| writer.reserve(each, from)).await?;
+                let grow = move |mut site: Site<'_>| Ok(site.writer.reserve(each, from)?);
+                next = self.visit_shard(atlas.map.bounds(index).start, grow).await?;
             }
         }
         Ok(())
@@ -104,16 +84,17 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
 
     /// The async twin of [`locate_pages`](Self::locate_pages).
     pub async fn locate_pages_async(&self) -> Result<Vec<ShardPages>> {
-        let mut located = Vec::new();
-        for shard in self.set.map.shards() {
-            let addresses = self.visit_shard(shard, |writer| Ok(writer.page_addresses())).await?;
+        let (atlas, mut located) = (self.set.atlas(), Vec::new());
+        for index in atlas.map.indexes() {
+            let list = |site: Site<'_>| Ok(site.writer.page_addresses());
+            let addresses = self.visit_shard(atlas.map.bounds(index).start, list).await?;
             let nodes = system::nodes_of(&addresses).map_err(|cause| {
                 Error::System(
                     format!("cannot ask where pages are: {cause}; allow `move_pages`").into(),
                 )
             })?;
-            let core = self.set.map.owner(shard);
-            let node = self.route().dispatcher.ports[core.index()].node;
+            let (shard, core) = (atlas.map.id(index), atlas.map.owner(index));
+            let node = atlas.roster.home(core)?.node;
             let pages = nodes.iter().flatten().count() as u64;
             let local_pages = nodes.iter().filter(|&&on| on == Some(node)).count() as u64;
             located.push(ShardPages { shard, core, node, pages, local_pages });

@@ -1,7 +1,7 @@
 //! The one error type, and the one-byte form in which a shard refuses an operation.
 
-use super::CoreId;
 use super::limits::{MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+use super::{CoreId, ShardId};
 
 /// The result of a call to the store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -54,6 +54,22 @@ pub enum Error {
     #[error("the store has no core {0}")]
     NoSuchCore(CoreId),
 
+    /// The table has no such shard, or has it no longer.
+    #[error("the table has no shard {0}")]
+    NoSuchShard(ShardId),
+
+    /// A split, merge, move or change of cores makes no sense. The text says why.
+    #[error("cannot reshape: {0}")]
+    InvalidChange(Box<str>),
+
+    /// A change was cancelled, and what it had done has been undone.
+    #[error("the change was cancelled")]
+    ChangeCancelled,
+
+    /// The table does not keep these keys in order. The text says which kind of table does.
+    #[error("{0}")]
+    NotOrdered(&'static str),
+
     /// The store is at its memory limit, or the system would give no more.
     #[error("out of memory: delete some records or raise `memory_limit`")]
     OutOfMemory,
@@ -93,8 +109,8 @@ pub enum Error {
     #[error("the table was dropped")]
     TableDropped,
 
-    /// The store closed before the task had finished.
-    #[error("the store closed before the task finished")]
+    /// The task's core stopped before the task had finished.
+    #[error("the store closed, or the core was removed, before the task finished")]
     TaskCancelled,
 
     /// A blocking call was made on an executor, where it would stop the core.
@@ -127,6 +143,10 @@ impl Error {
 
     pub(crate) fn setting(problem: impl Into<Box<str>>) -> Self {
         Self::InvalidSetting(problem.into())
+    }
+
+    pub(crate) fn change(problem: impl Into<Box<str>>) -> Self {
+        Self::InvalidChange(problem.into())
     }
 
     /// This error as that of a call which is known to have changed nothing.

@@ -5,14 +5,14 @@ use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 macro_rules! index_id {
-    ($(#[$doc:meta])* $name:ident) => {
+    ($(#[$doc:meta])* $name:ident($number:ty)) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(u16);
+        pub struct $name($number);
 
         impl $name {
             /// The id with this number.
-            pub const fn new(index: u16) -> Self {
+            pub const fn new(index: $number) -> Self {
                 Self(index)
             }
 
@@ -32,19 +32,19 @@ macro_rules! index_id {
 
 index_id! {
     /// One of a store's executors.
-    CoreId
+    CoreId(u16)
 }
 index_id! {
     /// A CPU, as the kernel numbers them.
-    CpuId
+    CpuId(u16)
 }
 index_id! {
     /// A NUMA node, as the kernel numbers them.
-    NodeId
+    NodeId(u16)
 }
 index_id! {
-    /// One shard of a table.
-    ShardId
+    /// One shard of a table. A split leaves it with the lower part, and a merge keeps the lower's.
+    ShardId(u32)
 }
 
 macro_rules! unique_id {

@@ -25,5 +25,11 @@ pub const MAX_SHARDS: usize = 16_384;
 /// The most messages that a mailbox can be asked to hold.
 pub const MAX_MAILBOX_CAPACITY: usize = 1 << 20;
 
+/// The greatest weight of a core.
+pub const MAX_WEIGHT: u32 = 100;
+
+/// The most changes of layout that can wait their turn in a store.
+pub const MAX_QUEUED_CHANGES: usize = 1024;
+
 /// The most unfinished tasks on one core.
 pub const MAX_TASKS_PER_CORE: usize = 1 << 20;

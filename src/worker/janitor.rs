@@ -5,36 +5,37 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Step;
-use crate::shard::{Held, Patience, ShardSet};
+use crate::shard::{Held, Patience, Shard};
 use crate::storage::Arena;
-use crate::types::ShardId;
+use crate::types::CoreId;
 
 /// Waste is often used again at once, or is only the start of more, so it is left for a while.
 const GRACE: Duration = Duration::from_millis(250);
 
-type Target = (Arc<ShardSet>, ShardId);
-
-#[derive(Default)]
 pub(super) struct Janitor {
+    core: CoreId,
     /// In the order of their times.
-    later: VecDeque<(Instant, Target)>,
-    due: VecDeque<Target>,
+    later: VecDeque<(Instant, Arc<Shard>)>,
+    due: VecDeque<Arc<Shard>>,
     to_trim: Vec<Arc<Arena>>,
 }
 
 impl Janitor {
-    pub(super) fn tidy_later(&mut self, set: Arc<ShardSet>, shard: ShardId, now: Instant) {
-        self.later.push_back((now + GRACE, (set, shard)));
+    pub(super) fn new(core: CoreId) -> Self {
+        Self { core, later: VecDeque::new(), due: VecDeque::new(), to_trim: Vec::new() }
     }
 
-    pub(super) fn tidy_now(&mut self, set: Arc<ShardSet>, shard: ShardId) {
-        self.due.push_back((set, shard));
+    pub(super) fn tidy_later(&mut self, shard: Arc<Shard>, now: Instant) {
+        self.later.push_back((now + GRACE, shard));
     }
 
-    /// Leaves only what is due. A closing store frees every shard and arena anyway.
-    pub(super) fn drop_plans(&mut self) {
-        self.later.clear();
-        self.to_trim.clear();
+    pub(super) fn tidy_now(&mut self, shard: Arc<Shard>) {
+        self.due.extend((shard.owner() == self.core).then_some(shard));
+    }
+
+    /// Makes everything due, because the core is about to stop.
+    pub(super) fn hurry(&mut self) {
+        self.due.extend(self.later.drain(..).map(|(_, shard)| shard));
     }
 
     #[inline]
@@ -62,8 +63,12 @@ impl Janitor {
         Step::Worked
     }
 
-    fn tidy(&mut self, (set, shard): Target) -> Step {
-        let slice = Patience::OWNER.retry(|| Held::try_new(&set, shard)).map(|mut held| {
+    fn tidy(&mut self, shard: Arc<Shard>) -> Step {
+        // A shard that has moved has told its new owner.
+        if shard.owner() != self.core {
+            return Step::Worked;
+        }
+        let slice = Held::briefly_wait_for(&shard).map(|mut held| {
             let mut writer = held.writer();
             if !self.to_trim.iter().any(|arena| Arc::ptr_eq(arena, writer.records.arena())) {
                 self.to_trim.push(writer.records.arena().clone());
@@ -73,14 +78,12 @@ impl Janitor {
         match slice {
             Some(true) => {
                 // A borrower that is waiting gets its turn between two slices.
-                if !set.is_kept {
-                    Patience::OWNER.retry(|| None::<()>);
-                }
-                self.due.push_front((set, shard));
+                Patience::OWNER.retry(|| None::<()>);
+                self.due.push_front(shard);
             }
             Some(false) => {}
             None => {
-                self.due.push_back((set, shard));
+                self.due.push_back(shard);
                 return Step::Blocked;
             }
         }

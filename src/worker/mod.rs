@@ -1,6 +1,7 @@
 //! The core's end: one step takes mail in, serves some of it, and does a slice of background work.
 
 mod janitor;
+mod pacer;
 
 use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,9 +9,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::janitor::Janitor;
-use crate::message::{Mailbox, Parcel};
+use self::pacer::Pacer;
+use crate::message::{Access, Mailbox, Parcel};
 use crate::raw::Letter;
-use crate::shard::{Catalog, Chore, Chores, Patience, ShardSet, Way};
+use crate::reshard::Reshaper;
+use crate::shard::{Catalog, Chore, Chores, Detour, Patience, ShardSet, Way};
 use crate::types::{CoreId, Refusal, TableId};
 
 /// The parcels that go through the stages together.
@@ -26,12 +29,11 @@ pub(crate) enum Step {
     /// All the work that is left is for shards that borrowers hold.
     Blocked,
     Worked,
-    /// The store has closed, and this core's shards are freed.
+    /// The mailbox has closed, and nothing is left to do.
     Stopped,
 }
 
 pub(crate) struct Worker {
-    core: CoreId,
     mailbox: Arc<Mailbox>,
     chores: Arc<Chores>,
     tables: Tables,
@@ -39,6 +41,7 @@ pub(crate) struct Worker {
     /// How many parcels in a row have met a held shard.
     blocked: usize,
     janitor: Janitor,
+    pacer: Pacer,
 }
 
 /// The tables that this core has had mail for, so that a message needs no count of references.
@@ -59,27 +62,38 @@ impl Tables {
 }
 
 impl Worker {
+    /// `is_shared` says whether other threads want the core's CPU.
     pub(crate) fn new(
         core: CoreId,
-        mailbox: Arc<Mailbox>,
-        chores: Arc<Chores>,
-        catalog: Arc<Catalog>,
+        (mailbox, chores): (Arc<Mailbox>, Arc<Chores>),
+        (catalog, reshaper): (Arc<Catalog>, Arc<Reshaper>),
+        is_shared: bool,
     ) -> Self {
         let tables = Tables { known: HashMap::default(), catalog };
         let open = VecDeque::with_capacity(4 * ROUND_PARCELS);
-        Self { core, mailbox, chores, tables, open, blocked: 0, janitor: Janitor::default() }
+        let (janitor, pacer) = (Janitor::new(core), Pacer::new(core, reshaper, is_shared));
+        Self { mailbox, chores, tables, open, blocked: 0, janitor, pacer }
     }
 
-    /// `now` is called only while there is background work.
+    /// `now` is called only while there is background work. `has_tasks` says whether the core has
+    /// done other work than this since the last step.
     #[inline]
-    pub(crate) fn step(&mut self, now: impl Fn() -> Instant) -> Step {
+    pub(crate) fn step(&mut self, now: impl Fn() -> Instant, has_tasks: bool) -> Step {
         // Read first: the chores of a close are posted before its mailbox closes.
         let is_closing = self.mailbox.is_closed();
         let mut step = self.serve_mail();
         if !self.chores.is_empty() || self.janitor.has_plans() {
             step = step.max(self.do_chores(now(), is_closing));
         }
-        if is_closing && step == Step::Idle { Step::Stopped } else { step }
+        if self.pacer.has_turn() && !is_closing {
+            step = step.max(self.pacer.step(&now, has_tasks || step == Step::Worked));
+        }
+        // Chores that came from this step's own work are done before the core stops.
+        if is_closing && step == Step::Idle && self.chores.is_empty() {
+            Step::Stopped
+        } else {
+            step
+        }
     }
 
     /// Whether something has come in that the last step did not see.
@@ -94,7 +108,7 @@ impl Worker {
 
     /// When background work that is waiting for its time gets it.
     pub(crate) fn next_due(&self) -> Option<Instant> {
-        self.janitor.next_due()
+        self.janitor.next_due().into_iter().chain(self.pacer.next_due()).min()
     }
 
     #[inline]
@@ -113,30 +127,30 @@ impl Worker {
         let round = self.open.len().min(ROUND_PARCELS);
         self.open.range(..round).for_each(|parcel| parcel.prefetch_requests());
         if round > 1 || self.open[0].remaining() > 1 {
-            for parcel in self.open.range_mut(..round) {
-                self.tables
-                    .get(parcel.table)
-                    .into_iter()
-                    .for_each(|set| parcel.prefetch_buckets(set));
-            }
-            for parcel in self.open.range(..round) {
-                self.tables
-                    .get(parcel.table)
-                    .into_iter()
-                    .for_each(|set| parcel.prefetch_records(set));
+            for stage in [Parcel::prefetch_buckets, Parcel::prefetch_records] {
+                for parcel in self.open.range_mut(..round) {
+                    self.tables
+                        .get(parcel.table)
+                        .into_iter()
+                        .for_each(|set| stage(parcel, &set.lens()));
+                }
             }
         }
         for _ in 0..round {
             let Some(mut parcel) = self.open.pop_front() else { break };
             let served = match self.tables.get(parcel.table) {
-                Some(set) => parcel.apply_window(set, Way::Mailed, Patience::OWNER),
+                Some(set) => {
+                    let patience = (!set.is_kept).then_some(Patience::OWNER);
+                    parcel.apply_window(&set.lens(), Access { way: Way::Mailed, patience })
+                }
                 None => {
                     parcel.refuse_rest(Refusal::Gone);
-                    true
+                    Ok(())
                 }
             };
-            self.blocked = if served { 0 } else { self.blocked + 1 };
-            if parcel.remaining() > 0 {
+            self.blocked = if served == Err(Detour::Held) { self.blocked + 1 } else { 0 };
+            // What has moved goes back to the caller, who alone knows the order of all its parcels.
+            if parcel.remaining() > 0 && served != Err(Detour::Moved) {
                 self.open.push_back(parcel);
             } else {
                 // Sending it home runs the caller's waker, or the drops of an abandoned closure.
@@ -150,16 +164,20 @@ impl Worker {
     fn do_chores(&mut self, now: Instant, is_closing: bool) -> Step {
         while let Some(chore) = self.chores.pop() {
             match chore {
-                Chore::Tidy(set, shard) => self.janitor.tidy_later(set, shard, now),
+                Chore::Tidy(shard) => self.janitor.tidy_later(shard, now),
                 Chore::Retire(set) => {
                     self.tables.known.remove(&set.id);
-                    let own = set.map.shards().filter(|&shard| set.map.owner(shard) == self.core);
-                    own.for_each(|shard| self.janitor.tidy_now(set.clone(), shard));
+                    set.atlas()
+                        .shards
+                        .iter()
+                        .for_each(|shard| self.janitor.tidy_now(shard.clone()));
                 }
+                Chore::Review(set) => self.pacer.review(set),
+                Chore::Reshape => self.pacer.take_turn(),
             }
         }
         if is_closing {
-            self.janitor.drop_plans();
+            self.janitor.hurry();
         }
         self.janitor.step(now)
     }
@@ -169,5 +187,6 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.mailbox.close();
+        self.chores.close();
     }
 }

@@ -56,6 +56,9 @@ pub trait Codec: 'static {
     /// have one needs no header on its records, and gets code compiled for just those sizes.
     const WIDTH: Option<usize> = None;
 
+    /// For a type that can be a compound key, the length of the partition at the start of an encoding.
+    const PARTITION_LEN: Option<fn(&[u8]) -> usize> = None;
+
     /// A name that changes when the encoding does, and only then. A table is opened by types of the
     /// same names, or not at all.
     fn type_name() -> String;
@@ -74,6 +77,12 @@ pub trait Codec: 'static {
 pub trait Encode<T: ?Sized> {
     /// The bytes that the equal `T` has. Two keys are the same key if their bytes are.
     fn encode(&self) -> Result<impl AsRef<[u8]>>;
+}
+
+/// Something that keys of type `K` can start with: a string, some bytes, or the first parts of a tuple.
+pub trait Prefix<K: ?Sized> {
+    /// The bytes that the encodings of those keys, and of no others, start with.
+    fn encode_prefix(&self) -> Result<impl AsRef<[u8]>>;
 }
 
 impl<T: ?Sized, Q: Encode<T> + ?Sized> Encode<T> for &Q {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Codec, Encode};
+use super::{Codec, Encode, Prefix};
 use crate::types::{Error, Result};
 
 impl Codec for [u8] {
@@ -64,6 +64,18 @@ macro_rules! owned_twins {
 }
 
 owned_twins!(Vec<u8>: [u8], String: str);
+
+macro_rules! prefixes {
+    ($([$($generics:tt)*] $key:ty: $like:ty),*) => {$(
+        impl<Q: Encode<$like> + ?Sized, $($generics)*> Prefix<$key> for Q {
+            fn encode_prefix(&self) -> Result<impl AsRef<[u8]>> {
+                self.encode()
+            }
+        }
+    )*};
+}
+
+prefixes!([] str: str, [] String: str, [] [u8]: [u8], [] Vec<u8>: [u8], [const N: usize] [u8; N]: [u8]);
 
 macro_rules! encode_as {
     ($targets:tt: $($source:ty),*) => {$( encode_as!(@each $targets [] $source); )*};

@@ -3,7 +3,7 @@
 //! A part of no fixed width, unless it is the last, has each `00` written as `00 ff` and ends in
 //! `00 00`. That keeps parts apart and tuples in order.
 
-use super::{Codec, Encode, checked};
+use super::{Codec, Encode, Prefix, checked};
 use crate::types::{Error, Pooled, Result};
 
 #[inline(always)]
@@ -41,6 +41,30 @@ fn read_part<T: Codec>(bytes: &mut &[u8], is_last: bool) -> Result<T::Owned> {
     }
 }
 
+/// The length of the first part, with its end mark.
+fn first_part_len<T: Codec>(bytes: &[u8]) -> usize {
+    T::WIDTH.unwrap_or_else(|| {
+        // An escaped zero is followed by `ff`, so the first two zeros in a row are the end.
+        bytes.windows(2).position(|pair| pair == [0, 0]).map_or(bytes.len(), |end| end + 2)
+    })
+}
+
+/// Implements `Prefix` for each number of leading parts, moving one part at a time to the taken ones.
+macro_rules! prefixes {
+    ($last:tt $all:tt [$($taken:tt)*]) => {};
+    ($last:tt [$($all:ident)*] [$($place:tt $part:ident $given:ident)*] $next_place:tt $next:ident $next_given:ident $($rest:tt)*) => {
+        impl<$($all: Codec,)* $($given: Encode<$part>,)* $next_given: Encode<$next>> Prefix<($($all,)*)> for ($($given,)* $next_given,) {
+            fn encode_prefix(&self) -> Result<impl AsRef<[u8]>> {
+                let mut out = Pooled::<Vec<u8>>::default();
+                $(write_part::<$part>(&self.$place, false, &mut out)?;)*
+                write_part::<$next>(&self.$next_place, $next_place == $last, &mut out)?;
+                Ok(out)
+            }
+        }
+        prefixes!($last [$($all)*] [$($place $part $given)* $next_place $next $next_given] $($rest)*);
+    };
+}
+
 macro_rules! tuple {
     ($last:tt: $($place:tt $part:ident $given:ident),*) => {
         impl<$($part: Codec<Owned = $part> + Encode<$part> + Send),*> Codec for ($($part,)*) {
@@ -54,6 +78,8 @@ macro_rules! tuple {
                 sum
             };
 
+            const PARTITION_LEN: Option<fn(&[u8]) -> usize> = Some(first_part_len::<A>);
+
             fn type_name() -> String {
                 format!("({})", [$($part::type_name()),*].join(", "))
             }
@@ -63,6 +89,8 @@ macro_rules! tuple {
                 Ok(($(read_part::<$part>(&mut bytes, $place == $last)?,)*))
             }
         }
+
+        prefixes!($last [$($part)*] [] $($place $part $given)*);
 
         impl<$($part: Codec, $given: Encode<$part>),*> Encode<($($part,)*)> for ($($given,)*) {
             #[inline]

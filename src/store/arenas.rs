@@ -1,0 +1,98 @@
+//! Reserves the addresses of a store's arenas, binds them to nodes, and deals them to cores.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use super::Shortfall;
+use crate::raw::sync::unpoisoned;
+use crate::raw::{HUGE_PAGE_BYTES, Region};
+use crate::shard::Roster;
+use crate::storage::{ARENA_BYTES, Arena, Memory};
+use crate::topology;
+use crate::types::{Error, NodeId, Result};
+
+const LEAST_ARENA_BYTES: usize = 4 * HUGE_PAGE_BYTES;
+
+pub(crate) struct Arenas {
+    pub(crate) memory: Arc<Memory>,
+    bytes_each: usize,
+    per_core: usize,
+    /// An arena outlives its core, since shards that have moved within the node stay in it.
+    all: Mutex<Vec<Arc<Arena>>>,
+}
+
+fn no_addresses(cause: io::Error) -> Error {
+    Error::System(
+        format!("cannot reserve addresses for records: {cause}; raise `ulimit -v`").into(),
+    )
+}
+
+impl Arenas {
+    /// Addresses are cheap, so there are enough for twice the limit, and each arena is large enough
+    /// to take it all if the size of an arena allows.
+    pub(super) fn plan(
+        limit_bytes: Option<usize>,
+        cores: usize,
+        shortfalls: &mut Vec<Shortfall>,
+    ) -> Result<Self> {
+        let usable_bytes = topology::usable_memory_bytes().unwrap_or(ARENA_BYTES);
+        let limit_bytes = limit_bytes.unwrap_or(usable_bytes / 5 * 4);
+        let needed = limit_bytes.min(2 * usable_bytes);
+        let wanted = (2 * needed).next_multiple_of(HUGE_PAGE_BYTES) + LEAST_ARENA_BYTES;
+        let per_core = wanted.div_ceil(ARENA_BYTES * cores);
+        let mut bytes_each = wanted.min(ARENA_BYTES);
+        // Where addresses are rationed, as many again are left for the rest of the process.
+        let try_twice = |bytes| {
+            (0..2 * cores * per_core)
+                .map(|_| Region::reserve(bytes))
+                .collect::<io::Result<Vec<_>>>()
+        };
+        while let Err(cause) = try_twice(bytes_each) {
+            if bytes_each <= LEAST_ARENA_BYTES {
+                return Err(no_addresses(cause));
+            }
+            bytes_each = (bytes_each / 2).next_multiple_of(HUGE_PAGE_BYTES);
+        }
+        let total = bytes_each * cores * per_core;
+        shortfalls.extend((total < needed).then_some(Shortfall::AddressSpace(total)));
+        Ok(Self {
+            memory: Arc::new(Memory::new(limit_bytes)),
+            bytes_each,
+            per_core,
+            all: Mutex::default(),
+        })
+    }
+
+    /// Arenas on `node` that no core of the roster has: those of a removed core, or new ones.
+    pub(super) fn for_core(
+        &self,
+        node: NodeId,
+        roster: &Roster,
+        shortfalls: &mut Vec<Shortfall>,
+    ) -> Result<Vec<Arc<Arena>>> {
+        let mut all = unpoisoned(self.all.lock());
+        let is_taken = |arena| {
+            roster.homes().flat_map(|home| &home.arenas).any(|taken| Arc::ptr_eq(taken, arena))
+        };
+        let spare = all.iter().filter(|arena| arena.node() == node && !is_taken(arena));
+        let mut arenas: Vec<_> = spare.take(self.per_core).cloned().collect();
+        while arenas.len() < self.per_core {
+            let region = Region::reserve(self.bytes_each).map_err(no_addresses)?;
+            // A kernel built without NUMA has one node, and nothing to bind to.
+            let refusal =
+                region.bind(node).err().filter(|cause| cause.raw_os_error() != Some(libc::ENOSYS));
+            shortfalls.extend(refusal.map(|cause| Shortfall::NumaBinding(cause.to_string())));
+            arenas.push(Arc::new(Arena::new(region, node, self.memory.clone())));
+            all.extend(arenas.last().cloned());
+        }
+        Ok(arenas)
+    }
+
+    pub(super) fn resident_bytes(&self) -> u64 {
+        unpoisoned(self.all.lock()).iter().map(|arena| arena.resident_bytes() as u64).sum()
+    }
+
+    pub(super) fn discard_all(&self) {
+        unpoisoned(self.all.lock()).iter().for_each(|arena| arena.discard_all());
+    }
+}
