@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::goal::Goal;
-use super::{Delay, Edit, Progress, Request, Stage, Ticket};
+use super::{Delay, Edit, Pace, Progress, Request, Stage, Ticket};
 use crate::shard::{Catalog, ShardSet};
 use crate::types::{CoreId, Error, Result};
 
@@ -41,9 +41,12 @@ impl Underway {
         }
     }
 
-    /// A table that outgrows its shards faster than they split never catches up.
-    pub(super) fn is_urgent(&self) -> bool {
-        matches!(self.request, Request::Table(_, Edit::Fit))
+    pub(super) fn pace(&self) -> Pace {
+        match self.request {
+            _ if self.goal.as_ref().is_some_and(Goal::is_behind) => Pace::Behind,
+            Request::Table(_, Edit::Fit) => Pace::Brisk,
+            _ => Pace::Gentle,
+        }
     }
 
     /// Takes one step, and returns whether the change is complete. It fails only with the layout as

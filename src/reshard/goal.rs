@@ -65,6 +65,10 @@ impl Goal {
         Self { next: 0, is_reversed: true, finished_shards: 0, is_next_new: false, ..self }
     }
 
+    pub(super) fn is_behind(&self) -> bool {
+        self.transfer.as_ref().is_some_and(Transfer::is_behind)
+    }
+
     /// An estimate of how much of the change stands.
     pub(super) fn fraction(&self) -> f64 {
         let shards =

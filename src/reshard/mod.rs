@@ -38,11 +38,21 @@ impl<E: Into<Error>> From<E> for Delay {
     }
 }
 
+/// How much of a busy core's time a change should have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    Gentle,
+    /// For automatic changes: a table must not outgrow its shards faster than they split.
+    Brisk,
+    /// Records are coming in faster than they are being moved.
+    Behind,
+}
+
 /// What the core that has the turn should do next.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Turn {
-    /// Take another step, after a rest if it has other work. Urgent work gets shorter rests.
-    Again { is_urgent: bool },
+    /// Take another step, after a rest if it has other work.
+    Again(Pace),
     /// Try again soon: a borrower holds the shard.
     Blocked,
     /// Nothing: another core has the turn, or there is no more to do.
@@ -112,9 +122,8 @@ impl Reshaper {
             *underway = self.next();
         }
         let Some(change) = underway.as_mut() else { return Turn::Over };
-        let is_urgent = change.is_urgent();
         let outcome = match change.step(&self.catalog, here) {
-            Ok(false) => return Turn::Again { is_urgent },
+            Ok(false) => return Turn::Again(change.pace()),
             Ok(true) => Ok(()),
             Err(Delay::Held) => return Turn::Blocked,
             Err(Delay::Elsewhere(core)) => {
@@ -131,7 +140,7 @@ impl Reshaper {
         };
         let again = underway.take().and_then(|change| change.finish(outcome));
         unpoisoned(self.inbox.lock()).reviews.extend(again);
-        Turn::Again { is_urgent: true }
+        Turn::Again(Pace::Brisk)
     }
 
     fn next(&self) -> Option<Underway> {

@@ -2,7 +2,7 @@
 //! change of NUMA node are each one transfer.
 //!
 //! Each slice moves with both latches held, and the source's claim says how far things have come. So
-//! a key is always in one shard, no write is made twice, and no load can keep a transfer from ending.
+//! a key is always in one shard, no write is made twice, and no overwrite sets a transfer back.
 
 use std::sync::Arc;
 
@@ -13,7 +13,9 @@ use crate::shard::{Atlas, Claim, Held, Home, Shard, ShardSet, Transit};
 use crate::storage::{Selection, Slice};
 use crate::types::{CoreId, Refusal};
 
-const SLICE_RECORDS: usize = 128;
+const SLICE_RECORDS: u64 = 128;
+/// A slice grows to this while the transfer is behind.
+const LARGEST_SLICE_RECORDS: u64 = 2048;
 
 pub(super) enum Purpose {
     /// The shard's tokens from `start` on go to a new shard.
@@ -32,6 +34,11 @@ pub(super) struct Transfer {
     target: Arc<Shard>,
     is_turning_back: bool,
     slice: Slice,
+    /// The records that must move before the transfer may rest: two for each new one in the source,
+    /// so that it gains on any rate of inserts.
+    owed: u64,
+    /// The source's [`Shard::added`] at the last step.
+    added: u64,
     /// For the estimate of progress.
     fraction: f64,
 }
@@ -71,6 +78,7 @@ impl Transfer {
         taker.parts().1.is_receiving = true;
         source.settle(None);
         drop((giver, taker));
+        let added = source.added();
         Ok(Self {
             index,
             purpose,
@@ -78,12 +86,18 @@ impl Transfer {
             target,
             is_turning_back: false,
             slice: Slice::default(),
+            owed: 0,
+            added,
             fraction: 0.0,
         })
     }
 
     pub(super) fn turn_back(&mut self) {
-        self.is_turning_back = true;
+        (self.is_turning_back, self.added) = (true, self.target.added());
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        self.owed > 0
     }
 
     pub(super) fn fraction(&self) -> f64 {
@@ -102,6 +116,10 @@ impl Transfer {
         if set.is_gone() {
             return Err(Refusal::Gone.into());
         }
+        let added = if self.is_turning_back { &self.target } else { &self.source }.added();
+        let new = added.wrapping_sub(std::mem::replace(&mut self.added, added)) as i64;
+        self.owed = self.owed.saturating_add_signed(2 * new);
+        let limit = self.owed.clamp(SLICE_RECORDS, LARGEST_SLICE_RECORDS) as usize;
         let transit = transit_of(&mut source);
         let (range, moved) = (transit.range.clone(), transit.moved.clone());
         let (giver, taker, marks) = match moved.end.as_deref() {
@@ -110,11 +128,11 @@ impl Transfer {
             }
             _ => (&mut target, &mut source, moved.bounds()),
         };
-        let selection =
-            Selection { tokens: range.bounds(), marks, reverse: false, limit: SLICE_RECORDS };
+        let selection = Selection { tokens: range.bounds(), marks, reverse: false, limit };
         giver.writer().select(set.schema.layout, selection, &mut self.slice)?;
         giver.hand_over(&self.slice, taker)?;
         *copied += self.slice.len() as u64;
+        self.owed = self.owed.saturating_sub(self.slice.len() as u64);
         let Some(rest) = self.slice.rest.take() else {
             return Ok(self.end(set, source, target).map(|()| true)?);
         };

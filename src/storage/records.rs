@@ -76,11 +76,6 @@ impl Records {
         (self.pages.held * PAGE_BYTES) as u64
     }
 
-    /// Roughly what the shard would hold if it were tidy.
-    pub(crate) fn size_bytes(&self) -> u64 {
-        self.size_words as u64 * 8
-    }
-
     pub(crate) fn arena(&self) -> &Arc<Arena> {
         &self.pages.arena
     }

@@ -255,6 +255,8 @@ impl<'a> Writer<'a> {
         }
         self.remove_each(&records);
         self.records.reserved = 0;
+        // Records that arrive in order from another shard say nothing about where new ones will go.
+        target.with_order(layout, |order, _, _| order.forget_appends());
         Ok(())
     }
 
@@ -267,6 +269,7 @@ impl<'a> Writer<'a> {
                 order.settle(tokens, pages).ok()?;
                 let rank =
                     if allow_for_appends && order.is_appended_to() { len - 1 } else { len / 2 };
+                order.forget_appends();
                 let address = order.nth(tokens.arena, rank).filter(|_| rank > 0)?;
                 Some(TokenBytes::from_slice(tokens.read(address, &mut TokenBuffer::default())))
             })?

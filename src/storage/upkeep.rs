@@ -102,13 +102,15 @@ impl Records {
         (self.upkeep.alarm == Alarm::Raised) | self.upkeep.is_resized
     }
 
-    /// The size in bytes, once for each time that it has changed by a fifth.
+    /// The size in bytes, once for each time that it has changed by a fifth. A shard that is being
+    /// appended to counts double, so that the part which a split leaves behind has room to spare.
     pub(crate) fn take_size(&mut self) -> Option<u64> {
         let (words, least) = (self.size_words, self.upkeep.least_size_words);
         std::mem::take(&mut self.upkeep.is_resized).then(|| {
             let low = if words < least { 0 } else { words - words / 5 };
             self.upkeep.known_size = low..least.max(words + words / 5 + 1);
-            self.size_bytes()
+            let is_appended_to = self.order.as_ref().is_some_and(|order| order.is_appended_to());
+            (words as u64 * 8) << u32::from(is_appended_to)
         })
     }
 

@@ -4,13 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Step;
-use crate::reshard::{Reshaper, Turn};
+use crate::reshard::{Pace, Reshaper, Turn};
 use crate::shard::ShardSet;
 use crate::types::CoreId;
 
 /// A busy core rests for this many times as long as a step took.
-const REST_PER_STEP: u32 = 12;
-const REST_PER_URGENT_STEP: u32 = 1;
+fn rest_per_step(pace: Pace) -> u32 {
+    match pace {
+        Pace::Gentle => 12,
+        Pace::Brisk => 1,
+        Pace::Behind => 0,
+    }
+}
+
 const LONGEST_STEP: Duration = Duration::from_micros(200);
 
 pub(super) struct Pacer {
@@ -56,13 +62,13 @@ impl Pacer {
         let must_rest = std::mem::take(&mut self.was_busy) || self.is_shared;
         self.rests_until = None;
         match self.reshaper.step(self.core) {
-            Turn::Again { is_urgent } if must_rest => {
-                let (end, times) =
-                    (now(), if is_urgent { REST_PER_URGENT_STEP } else { REST_PER_STEP });
+            Turn::Again(pace) if must_rest => {
+                let end = now();
                 // A step during which the thread lost its CPU says nothing about what a step costs.
-                self.rests_until = Some(end + (end - start).min(LONGEST_STEP) * times);
+                self.rests_until =
+                    Some(end + (end - start).min(LONGEST_STEP) * rest_per_step(pace));
             }
-            Turn::Again { .. } => {}
+            Turn::Again(_) => {}
             Turn::Blocked => return Step::Blocked,
             Turn::Over => self.has_turn = false,
         }

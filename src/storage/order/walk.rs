@@ -79,6 +79,10 @@ impl Tree {
         None
     }
 
+    pub(in crate::storage) fn forget_appends(&mut self) {
+        self.appends = 0;
+    }
+
     /// Whether most new keys of late have come near the end of a tree that is much longer than that.
     pub(in crate::storage) fn is_appended_to(&self) -> bool {
         self.leaves > 3 * TAIL_LEAVES && self.appends.count_ones() > u64::BITS * 3 / 4
