@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
-use super::sync::{AtomicU64, Ordering, UnsafeCell};
+use super::sync::{AtomicU64, Ordering, UnsafeCell, fence};
 
 const FREE: u64 = 0;
 const HELD: u64 = 1;
@@ -59,6 +59,9 @@ impl<T> Latch<T> {
         } else {
             return None;
         }
+        // A reader that takes no latch, and sees a store of this holder's, must also see those by
+        // which earlier holders freed that memory. On x86-64 this is no instruction.
+        fence(Ordering::Release);
         Some(LatchGuard { latch: self, value: self.value.with_mut(|value| value), rest: state })
     }
 }
