@@ -4,6 +4,8 @@
 compile_error!("coreshard runs on 64-bit Linux");
 
 mod dispatch;
+#[cfg(all(test, coreshard_loom))]
+mod loom_models;
 mod message;
 mod partition;
 mod raw;

@@ -33,12 +33,13 @@ impl Doorbell {
     /// Has the next ring wake `waker`. The caller must look for work between this and sleeping.
     pub(crate) fn arm(&self, waker: &Waker) {
         *unpoisoned(self.sleeper.lock()) = Some(waker.clone());
-        self.armed.store(true, Ordering::Release);
+        // Swaps, here and in `disarm`, because loom does not order a store after a rival's swap.
+        self.armed.swap(true, Ordering::Release);
         fence(Ordering::SeqCst);
     }
 
     /// Spares producers the wake-up, because the sleeper is up.
     pub(crate) fn disarm(&self) {
-        self.armed.store(false, Ordering::Relaxed);
+        self.armed.swap(false, Ordering::Relaxed);
     }
 }

@@ -7,6 +7,8 @@ mod doorbell;
 mod envelope;
 mod latch;
 mod loan;
+#[cfg(coreshard_loom)]
+mod model_queue;
 mod region;
 pub(crate) mod sync;
 pub(crate) mod system;

@@ -5,14 +5,17 @@ pub(crate) use std::sync::atomic::Ordering;
 #[cfg(coreshard_loom)]
 pub(crate) use loom::{
     cell::UnsafeCell,
-    sync::Mutex,
     sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence},
+    sync::{Mutex, MutexGuard},
 };
 #[cfg(not(coreshard_loom))]
 pub(crate) use std::sync::{
-    Mutex,
+    Mutex, MutexGuard,
     atomic::{AtomicBool, AtomicU32, AtomicU64, fence},
 };
+
+#[cfg(coreshard_loom)]
+pub(crate) use super::model_queue::ArrayQueue;
 
 /// Takes a lock that a panic cannot have left half changed, poisoned or not.
 pub(crate) fn unpoisoned<Guard>(locked: std::sync::LockResult<Guard>) -> Guard {

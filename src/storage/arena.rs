@@ -1,18 +1,20 @@
 //! Deals the pages of one region to shards, within the store's limit, and returns spare ones to the
 //! kernel.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
 
 use arrayvec::ArrayVec;
 
 use super::page_map::{BLOCK_PAGES, PageMap, Run};
-use crate::raw::sync::unpoisoned;
+use crate::raw::sync::{Mutex, MutexGuard, fence, unpoisoned};
 use crate::raw::{HUGE_PAGE_BYTES, Region};
 use crate::types::limits::MAX_VALUE_BYTES;
 use crate::types::{NodeId, Refusal};
 
-pub(super) const PAGE_BYTES: usize = HUGE_PAGE_BYTES / BLOCK_PAGES;
+/// loom follows every word, so it gets the smallest page that holds a leaf of the ordered index.
+pub(super) const PAGE_BYTES: usize =
+    if cfg!(coreshard_loom) { 512 } else { HUGE_PAGE_BYTES / BLOCK_PAGES };
 pub(super) const PAGE_WORDS: usize = PAGE_BYTES / 8;
 
 /// What the 31 bits of a record's address can reach.
@@ -90,6 +92,8 @@ impl Arena {
         // The first block keeps small pages, so that a small store stays small.
         let run =
             self.pages().take(pages, |page| page >= BLOCK_PAGES && fresh.try_push(page).is_ok());
+        // A direct reader of the pages' last shard that sees a store to them must see their freeing.
+        fence(Ordering::Release);
         fresh.into_iter().for_each(|page| self.region.touch_huge_page(page * PAGE_WORDS));
         run.ok_or_else(|| {
             used_pages.fetch_sub(pages, Ordering::Relaxed);

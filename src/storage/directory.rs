@@ -6,9 +6,10 @@
 use std::ops::Range;
 
 use super::arena::PAGE_WORDS;
+use super::bucket::{BUCKET_WORDS, SEGMENT_BUCKETS};
 use super::page_map::Run;
 use crate::raw::sync::{AtomicU64, Ordering};
-use crate::routing::Position;
+use crate::routing::{KeyHash, Position};
 
 /// A page and a depth in 32 bits: a segment, or the directory itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +29,12 @@ impl Link {
     #[inline(always)]
     pub(super) fn depth(self) -> u32 {
         self.0 % 32
+    }
+
+    /// The word at which a key's home bucket in this segment starts.
+    #[inline(always)]
+    pub(super) fn home(self, hash: KeyHash) -> usize {
+        self.word() + hash.bucket() % SEGMENT_BUCKETS * BUCKET_WORDS
     }
 
     /// The page of a segment.

@@ -20,7 +20,7 @@ use crate::types::Refusal;
 
 pub(super) const SEGMENT_SLOTS: usize = SEGMENT_BUCKETS * BUCKET_SLOTS;
 /// A segment splits at 78% full. Fuller than that, too many keys lie outside their home bucket.
-const SPLIT_KEYS: usize = 600;
+const SPLIT_KEYS: usize = SEGMENT_SLOTS * 25 / 32;
 /// Two segments merge if together they fill no more than half of one.
 pub(super) const MERGE_KEYS: usize = SEGMENT_SLOTS / 2;
 /// A directory past this depth, and this much longer than its segments are many, means keys chosen to
@@ -111,7 +111,7 @@ impl Draft {
 
     #[inline(always)]
     fn add(&mut self, arena: &[AtomicU64], hash: KeyHash, address: Address) {
-        let (bucket, slot) = claim_slot(arena, self.link.word() + hash.bucket() * BUCKET_WORDS);
+        let (bucket, slot) = claim_slot(arena, self.link.home(hash));
         bucket.set_address(slot, address);
         bucket.set_tag(slot, hash.tag());
         self.keys += 1;

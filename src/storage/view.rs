@@ -5,7 +5,7 @@
 //! shard's epoch covers the directory and the segments, whose pages are freed and used again; it
 //! lives outside the arena and never goes back. It also rises when a bucket's version wraps.
 
-use super::bucket::{BUCKET_WORDS, Bucket, SEGMENT_BUCKETS, next_bucket};
+use super::bucket::{Bucket, SEGMENT_BUCKETS, next_bucket};
 use super::directory::{Directory, Link};
 use super::record::{Address, Extent, Layout, Record, Shape};
 use super::sink::{Sink, Span};
@@ -111,7 +111,7 @@ impl View {
         // With the flag cleared, a spot in a dropped table matches no epoch.
         let epoch = self.epoch.load(Ordering::Acquire) & !GONE;
         let segment = self.directory().segment(hash.position());
-        Spot { epoch, home: segment.word() + hash.bucket() * BUCKET_WORDS }
+        Spot { epoch, home: segment.home(hash) }
     }
 
     /// For a reader that was disturbed: gives the writer a moment, and starts over.

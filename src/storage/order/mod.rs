@@ -261,6 +261,7 @@ impl Tree {
         Some(Place { branch: 0, leaf: 0 })
     }
 
+    #[cfg_attr(coreshard_loom, expect(clippy::modulo_one, reason = "a page is one leaf"))]
     fn word_of_leaf(&self, number: usize) -> u32 {
         (self.pages[number / PAGE_LEAVES].range().start * PAGE_WORDS
             + number % PAGE_LEAVES * LEAF_WORDS) as u32
