@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::goal::Goal;
 use super::{Delay, Edit, Pace, Progress, Request, Stage, Ticket};
-use crate::shard::{Catalog, ShardSet};
+use crate::shard::{Catalog, Home, ShardSet};
 use crate::types::{CoreId, Error, Result};
 
 pub(super) struct Underway {
@@ -22,6 +22,8 @@ pub(super) struct Underway {
     /// Why the change is being undone.
     undoing: Option<Error>,
     records_copied: u64,
+    /// A core that has left the roster, and has yet to be told to stop.
+    removed: Option<Arc<Home>>,
 }
 
 impl Underway {
@@ -38,6 +40,7 @@ impl Underway {
             old_weight,
             undoing,
             records_copied,
+            removed: None,
         }
     }
 
@@ -119,8 +122,8 @@ impl Underway {
         Ok(())
     }
 
-    /// Stops a core that was to be removed, and is now empty.
-    fn complete(&self, catalog: &Catalog, here: CoreId) -> Result<(), Delay> {
+    /// Takes a core that was to be removed, and is now empty, off the roster.
+    fn complete(&mut self, catalog: &Catalog, here: CoreId) -> Result<(), Delay> {
         let (Request::Weigh(core, None), roster) = (&self.request, catalog.roster()) else {
             return Ok(());
         };
@@ -128,7 +131,7 @@ impl Underway {
             return Err(Delay::Elsewhere(roster.shares()[0].core));
         }
         catalog.change_roster(|roster| roster.remove(*core))?;
-        roster.home(*core)?.mailbox.close();
+        self.removed = Some(roster.home(*core)?.clone());
         Ok(())
     }
 
@@ -144,7 +147,10 @@ impl Underway {
     }
 
     /// Reports the outcome. Returns a table whose sizes need another look.
+    ///
+    /// This runs users' wakers and drops, which may close the store, so no lock may be held.
     pub(super) fn finish(self, outcome: Result<()>) -> Option<Arc<ShardSet>> {
+        self.removed.iter().for_each(|home| home.mailbox.close());
         self.ticket.report(self.progress());
         let did_fit = outcome.is_ok() && !self.reached.is_empty();
         self.ticket.finish(outcome);

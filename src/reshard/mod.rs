@@ -138,7 +138,9 @@ impl Reshaper {
             Err(Delay::Failed(_)) if self.catalog.is_closed() => Err(Error::Closed),
             Err(Delay::Failed(error)) => Err(error),
         };
-        let again = underway.take().and_then(|change| change.finish(outcome));
+        let change = underway.take();
+        drop(underway);
+        let again = change.and_then(|change| change.finish(outcome));
         unpoisoned(self.inbox.lock()).reviews.extend(again);
         Turn::Again(Pace::Brisk)
     }

@@ -1,0 +1,44 @@
+//! Wakers and drops that come at the worst moment for the store.
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::task::{Context, Wake, Waker};
+use std::time::Duration;
+
+use coreshard::{CoreId, Store};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Keeps a core from its mail and its chores until the result drops.
+fn stall(store: &Store, core: CoreId) -> mpsc::Sender<()> {
+    let ((release, released), (stalled, is_stalled)) = (mpsc::channel(), mpsc::channel());
+    let task = move || async move { stalled.send(()).map(|()| released.recv()) };
+    store.spawn(core, task).unwrap();
+    is_stalled.recv().unwrap();
+    release
+}
+
+/// Like the waker of a runtime that has shut down, which drops the task that it is asked to wake.
+struct DropsTheStore(Mutex<Option<Store>>, mpsc::Sender<()>);
+
+impl Wake for DropsTheStore {
+    fn wake(self: Arc<Self>) {
+        drop(self.0.lock().unwrap().take());
+        self.1.send(()).unwrap();
+    }
+}
+
+#[test]
+fn the_waker_of_a_change_may_drop_the_last_handle() {
+    let store = Store::builder().cores(1).open().unwrap();
+    let core = store.cores().next().unwrap();
+    let release = stall(&store, core);
+    let change = store.set_weight(core, 2).unwrap();
+    let (dropped, is_dropped) = mpsc::channel();
+    let waker = Waker::from(Arc::new(DropsTheStore(Mutex::new(Some(store)), dropped)));
+    // Leaked, since dropping it would wait for a core that is stuck in the waker.
+    let mut wait = Box::pin(change.wait_async());
+    assert!(wait.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    std::mem::forget(wait);
+    drop(release);
+    assert_eq!(is_dropped.recv_timeout(PATIENCE), Ok(()));
+}
