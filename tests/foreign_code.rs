@@ -1,10 +1,11 @@
 //! Wakers and drops that come at the worst moment for the store.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex, mpsc};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
-use coreshard::{CoreId, Store};
+use coreshard::{CoreId, Error, Store};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -41,4 +42,28 @@ fn the_waker_of_a_change_may_drop_the_last_handle() {
     std::mem::forget(wait);
     drop(release);
     assert_eq!(is_dropped.recv_timeout(PATIENCE), Ok(()));
+}
+
+struct Panics;
+
+impl Drop for Panics {
+    fn drop(&mut self) {
+        panic!("in a drop");
+    }
+}
+
+#[test]
+fn a_close_outlives_a_panic_in_the_drop_of_an_abandoned_closure() {
+    let store = Store::builder().cores(1).mail_only().open().unwrap();
+    let table = store.table::<u64, u64>("table").unwrap();
+    let release = stall(&store, store.cores().next().unwrap());
+    let mut context = Context::from_waker(Waker::noop());
+    {
+        let captured = Panics;
+        let update = pin!(table.update_async(&1, move |old| (old, captured).0));
+        assert!(update.poll(&mut context).is_pending());
+    }
+    assert!(pin!(store.close_async()).poll(&mut context).is_pending());
+    drop(release);
+    assert_eq!((store.close(), table.get(&1)), (Ok(()), Err(Error::Closed)));
 }

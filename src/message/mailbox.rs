@@ -1,5 +1,6 @@
 //! A core's bounded, lock-free mailbox.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 #[cfg(not(coreshard_loom))]
@@ -106,6 +107,13 @@ impl Mailbox {
 
     #[cold]
     fn return_all(&self) {
-        self.collect(usize::MAX, drop);
+        self.collect(usize::MAX, send_home);
     }
+}
+
+/// Runs the caller's waker, or the drops of an abandoned closure. A panic in those is not this
+/// thread's.
+#[inline]
+pub(crate) fn send_home(letter: Letter<Parcel>) {
+    let _ = catch_unwind(AssertUnwindSafe(|| drop(letter)));
 }

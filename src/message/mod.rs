@@ -4,6 +4,6 @@ mod mailbox;
 mod parcel;
 mod stages;
 
-pub(crate) use mailbox::{Mailbox, Sender};
+pub(crate) use mailbox::{Mailbox, Sender, send_home};
 pub(crate) use parcel::{Failure, Parcel};
 pub(crate) use stages::{Access, Stages, WINDOW};

@@ -4,13 +4,12 @@ mod janitor;
 mod pacer;
 
 use std::collections::{HashMap, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
 use self::janitor::Janitor;
 use self::pacer::Pacer;
-use crate::message::{Access, Mailbox, Parcel};
+use crate::message::{Access, Mailbox, Parcel, send_home};
 use crate::raw::Letter;
 use crate::reshard::Reshaper;
 use crate::shard::{Catalog, Chore, Chores, Detour, Patience, ShardSet, Way};
@@ -153,8 +152,7 @@ impl Worker {
             if parcel.remaining() > 0 && served != Err(Detour::Moved) {
                 self.open.push_back(parcel);
             } else {
-                // Sending it home runs the caller's waker, or the drops of an abandoned closure.
-                let _ = catch_unwind(AssertUnwindSafe(|| drop(parcel)));
+                send_home(parcel);
             }
         }
         if self.blocked >= self.open.len().max(1) { Step::Blocked } else { Step::Worked }
