@@ -67,3 +67,21 @@ fn a_close_outlives_a_panic_in_the_drop_of_an_abandoned_closure() {
     drop(release);
     assert_eq!((store.close(), table.get(&1)), (Ok(()), Err(Error::Closed)));
 }
+
+#[test]
+fn a_batch_whose_run_is_dropped_at_the_end_of_a_turn_keeps_its_operations() {
+    let store = Store::builder().cores(1).open().unwrap();
+    let table = store.table::<u64, u64>("table").unwrap();
+    let task = move || async move {
+        let mut batch = table.batch();
+        for _ in 0..40 {
+            batch.incr(&1, 1)?;
+        }
+        let first = pin!(batch.run_async()).poll(&mut Context::from_waker(Waker::noop()));
+        assert!(first.is_pending());
+        batch.run_async().await?;
+        batch.answer(39)?.value()
+    };
+    let task = store.spawn(store.cores().next().unwrap(), task).unwrap();
+    assert_eq!(task.join(), Ok(Ok(Some(40))));
+}
