@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::goal::Goal;
 use super::{Delay, Edit, Pace, Progress, Request, Stage, Ticket};
 use crate::shard::{Catalog, Home, ShardSet};
-use crate::types::{CoreId, Error, Result};
+use crate::types::{CoreId, Error, Result, TableId};
 
 pub(super) struct Underway {
     request: Request,
@@ -19,6 +19,8 @@ pub(super) struct Underway {
     reached: Vec<Goal>,
     /// The weight that the core had before.
     old_weight: Option<(CoreId, u32)>,
+    /// The tables that there were just before the weight changed.
+    older_tables: Vec<TableId>,
     /// Why the change is being undone.
     undoing: Option<Error>,
     records_copied: u64,
@@ -38,6 +40,7 @@ impl Underway {
             goal,
             reached,
             old_weight,
+            older_tables: Vec::new(),
             undoing,
             records_copied,
             removed: None,
@@ -86,12 +89,14 @@ impl Underway {
             if goal.step(&catalog.roster(), here, &mut self.records_copied)? {
                 self.reached.extend(self.goal.take().filter(|_| self.undoing.is_none()));
             }
-        } else if let Some(error) = &self.undoing {
-            self.goal = Some(self.reached.pop().ok_or_else(|| error.clone())?.reversed());
+        } else if let Some(goal) = self.reached.pop_if(|_| self.undoing.is_some()) {
+            self.goal = Some(goal.reversed());
         } else if let Some((set, edit)) = self.ahead.last() {
             let layout = edit.layout(set, &catalog.roster(), here)?;
             self.goal = layout.map(|layout| Goal::new(set.clone(), layout));
             self.ahead.pop();
+        } else if let Some(error) = &self.undoing {
+            return Err(error.clone().into());
         } else {
             return self.complete(catalog, here).map(|()| true);
         }
@@ -106,8 +111,8 @@ impl Underway {
             Request::Table(ref set, ref edit) => vec![(set.clone(), edit.clone())],
             Request::Weigh(core, weight) => {
                 self.old_weight = Some((core, roster.weight(core)));
-                weigh(catalog, core, weight.unwrap_or(0))?;
-                catalog.list().into_iter().map(|set| (set, Edit::DealAgain)).collect()
+                self.older_tables = catalog.list().iter().map(|set| set.id).collect();
+                weigh(catalog, core, weight.unwrap_or(0))?
             }
         };
         Ok(())
@@ -117,7 +122,10 @@ impl Underway {
         if self.undoing.is_none() {
             (self.undoing, self.is_started) = (Some(cause), true);
             self.goal = self.goal.take().map(Goal::reversed);
-            self.old_weight.map(|(core, weight)| weigh(catalog, core, weight)).transpose()?;
+            // A table that was created meanwhile has no old layout, and is dealt by the old weights.
+            let edits = self.old_weight.map(|(core, weight)| weigh(catalog, core, weight));
+            self.ahead = edits.transpose()?.unwrap_or_default();
+            self.ahead.retain(|(set, _)| !self.older_tables.contains(&set.id));
         }
         Ok(())
     }
@@ -161,7 +169,9 @@ impl Underway {
     }
 }
 
-fn weigh(catalog: &Catalog, core: CoreId, weight: u32) -> Result<()> {
+/// Gives a core a weight, and returns the edits that follow from that.
+fn weigh(catalog: &Catalog, core: CoreId, weight: u32) -> Result<Vec<(Arc<ShardSet>, Edit)>> {
     let home = catalog.roster().home(core)?.clone();
-    catalog.change_roster(|roster| roster.set(home, weight))
+    catalog.change_roster(|roster| roster.set(home, weight))?;
+    Ok(catalog.list().into_iter().map(|set| (set, Edit::DealAgain)).collect())
 }
