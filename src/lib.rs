@@ -13,6 +13,8 @@ mod reshard;
 mod routing;
 mod runtime;
 mod shard;
+#[cfg(all(test, not(coreshard_loom)))]
+mod sim;
 mod storage;
 mod store;
 mod table;

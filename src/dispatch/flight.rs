@@ -17,7 +17,7 @@ use crate::message::{Parcel, Stages, WINDOW};
 use crate::routing::{Key, ShardIndex};
 use crate::shard::{Atlas, Detour, Home, JobBox, Kind, Lens, Op, Way};
 use crate::types::limits::{MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS};
-use crate::types::{CoreId, Error, Outcome, Refusal, Reusable, Shelf};
+use crate::types::{Bug, CoreId, Error, Outcome, Refusal, Reusable, Shelf};
 
 /// The lane of the direct reads. That of core `n` is `n + 1`.
 pub(super) const READS: usize = 0;
@@ -103,7 +103,7 @@ impl Flight {
     ) -> Result<usize, Refusal> {
         let (written, bits) = self.filling().written.bits(op.key);
         let is_direct = op.kind.is_read() && may_be_direct && *written & bits != bits;
-        if !is_direct {
+        if !is_direct && !Bug::ReadPassesWrite.is_planted() {
             *written |= bits;
         }
         let (position, bytes) =
@@ -252,7 +252,11 @@ impl Flight {
         if working || waiting {
             return if working { Progress::Working } else { Progress::Waiting };
         }
-        if stranded && self.stop.is_none() && self.reroute(route) {
+        if stranded
+            && !Bug::FlightGivesUp.is_planted()
+            && self.stop.is_none()
+            && self.reroute(route)
+        {
             return Progress::Working;
         }
         self.phase = Phase::Landed;

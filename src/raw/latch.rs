@@ -29,6 +29,24 @@ impl ThreadToken {
     }
 }
 
+/// A pretended thread, for the simulator. It cannot leave the real thread that made it, so its token
+/// is still never that of two threads, which is all that a kept latch relies on.
+#[cfg(all(test, not(coreshard_loom)))]
+pub(crate) struct Persona(ThreadToken, std::marker::PhantomData<*const ()>);
+
+#[cfg(all(test, not(coreshard_loom)))]
+impl Persona {
+    /// Gives this thread a token that it has not had before.
+    pub(crate) fn fresh() -> Self {
+        TOKEN.set(FREE);
+        Self(ThreadToken::current(), std::marker::PhantomData)
+    }
+
+    pub(crate) fn assume(&self) {
+        TOKEN.set(self.0.0);
+    }
+}
+
 /// A value that one thread at a time may use. Nobody waits on it.
 #[repr(C)]
 pub(crate) struct Latch<T> {

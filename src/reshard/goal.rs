@@ -6,7 +6,7 @@ use super::Delay;
 use super::transfer::{Purpose, Transfer};
 use crate::routing::{Cut, ShardIndex};
 use crate::shard::{Atlas, Held, Roster, Shard, ShardSet};
-use crate::types::{CoreId, Error};
+use crate::types::{Bug, CoreId, Error};
 
 /// A shard's latch, for its owner.
 pub(super) fn hold(shard: &Arc<Shard>, here: CoreId) -> Result<Held<'_>, Delay> {
@@ -60,7 +60,9 @@ impl Goal {
 
     /// The way back. A transfer that is under way returns its records first.
     pub(super) fn reversed(mut self) -> Self {
-        std::mem::swap(&mut self.layout, &mut self.origin);
+        if !Bug::CancelGoesOn.is_planted() {
+            std::mem::swap(&mut self.layout, &mut self.origin);
+        }
         self.transfer.iter_mut().for_each(Transfer::turn_back);
         Self { next: 0, is_reversed: true, finished_shards: 0, is_next_new: false, ..self }
     }
@@ -150,7 +152,7 @@ impl Goal {
     ) -> Result<bool, Delay> {
         let (mut held, home) = (hold(atlas.shard(index), here)?, roster.home(to)?);
         let edit = |atlas: &mut Atlas| {
-            atlas.map.assign(index, to);
+            atlas.map.assign(index, if Bug::MoveKeepsOwner.is_planted() { here } else { to });
             atlas.roster = roster.clone();
             atlas.reshapes += 1;
         };

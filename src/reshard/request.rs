@@ -16,7 +16,7 @@ pub(crate) enum Request {
     Weigh(CoreId, Option<u32>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) enum Edit {
     SplitAt(Token),
     SplitAtMedian(ShardId),

@@ -11,7 +11,7 @@ use super::goal::hold;
 use crate::routing::{Bounds, ShardIndex, Token, TokenBytes, TokenRange, word_at};
 use crate::shard::{Atlas, Claim, Held, Home, Shard, ShardSet, Transit};
 use crate::storage::{Selection, Slice};
-use crate::types::{CoreId, Refusal};
+use crate::types::{Bug, CoreId, Refusal, is_simulated};
 
 const SLICE_RECORDS: u64 = 128;
 /// A slice grows to this while the transfer is behind.
@@ -119,7 +119,9 @@ impl Transfer {
         let added = if self.is_turning_back { &self.target } else { &self.source }.added();
         let new = added.wrapping_sub(std::mem::replace(&mut self.added, added)) as i64;
         self.owed = self.owed.saturating_add_signed(2 * new);
-        let limit = self.owed.clamp(SLICE_RECORDS, LARGEST_SLICE_RECORDS) as usize;
+        // The simulator's small shards must take several slices too.
+        let least = if is_simulated() { self.source.keys() / 4 + 2 } else { SLICE_RECORDS };
+        let limit = self.owed.clamp(least.min(SLICE_RECORDS), LARGEST_SLICE_RECORDS) as usize;
         let transit = transit_of(&mut source);
         let (range, moved) = (transit.range.clone(), transit.moved.clone());
         let (giver, taker, marks) = match moved.end.as_deref() {
@@ -140,7 +142,7 @@ impl Transfer {
         let TokenRange { start, end } = &mut transit_of(&mut source).moved;
         if self.is_turning_back {
             *start = rest
-        } else {
+        } else if !Bug::TransferHidesProgress.is_planted() {
             *end = Some(rest)
         }
         Ok(false)
@@ -208,6 +210,7 @@ impl Transfer {
             }
             Purpose::Rehouse => Some(std::mem::replace(&mut atlas.shards[index], target)),
         };
+        let gone = gone.filter(|_| !Bug::MergeLosesCount.is_planted());
         atlas.added_before = atlas.added_before.wrapping_add(gone.map_or(0, |gone| gone.added()));
     }
 }

@@ -7,6 +7,7 @@ use crossbeam::queue::SegQueue;
 
 use super::{Shard, ShardSet};
 use crate::raw::Doorbell;
+use crate::types::Bug;
 
 pub(crate) enum Chore {
     Tidy(Arc<Shard>),
@@ -32,7 +33,9 @@ impl Chores {
 
     pub(crate) fn push(&self, chore: Chore) {
         self.queue.push(chore);
-        self.doorbell.ring();
+        if !Bug::ChoreRingsNoBell.is_planted() {
+            self.doorbell.ring();
+        }
         if self.is_closed.load(Ordering::Relaxed) {
             self.close();
         }

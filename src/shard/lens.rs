@@ -8,6 +8,7 @@ use super::state::count;
 use super::{Atlas, Op, Reply, Status, apply};
 use crate::routing::ShardIndex;
 use crate::storage::{Shape, Sink, Spot};
+use crate::types::Bug;
 
 pub(crate) struct Lens {
     pub(crate) atlas: Arc<Atlas>,
@@ -51,7 +52,7 @@ impl Lens {
         let (_, target) = self.transit.filter(|transit| transit.0 == source)?;
         let view = &self.shard(target).view;
         let reply = apply::read_directly(view, shape.layout(), view.locate(op.key.hash), op, sink)?;
-        (reply.status == Status::Present).then_some(reply)
+        (reply.status == Status::Present || Bug::ReadTrustsMiss.is_planted()).then_some(reply)
     }
 }
 

@@ -16,7 +16,10 @@ impl Patience {
     /// Waits a moment, or returns `false` once patience has run out.
     #[inline]
     pub(crate) fn wait(&mut self) -> bool {
-        if self.spins > 0 {
+        // In a simulation there is no other thread to wait for.
+        if crate::types::is_simulated() {
+            return false;
+        } else if self.spins > 0 {
             self.spins -= 1;
             std::hint::spin_loop();
         } else if self.yields > 0 {

@@ -30,6 +30,15 @@ pub(crate) fn become_core(store: StoreId, core: CoreId) {
     });
 }
 
+/// Undoes [`become_core`], for the simulator.
+#[cfg(all(test, not(coreshard_loom)))]
+pub(crate) fn leave_core() {
+    ROLE.with(|role| {
+        role.flags.set(0);
+        role.core.set(None);
+    });
+}
+
 /// The core of `store` that this thread is, if any.
 #[inline(always)]
 pub(crate) fn core_of(store: StoreId) -> Option<CoreId> {

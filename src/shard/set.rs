@@ -18,6 +18,9 @@ use crate::types::{Refusal, TableId};
 /// A key-range table starts as one shard, and must split early to use more than one core.
 const LEAST_KEY_RANGE_BYTES: u64 = 128 << 10;
 
+#[cfg(test)]
+thread_local!(static LATE_LENS: Cell<Option<Arc<Lens>>> = const { Cell::new(None) });
+
 /// A table's name and types.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Schema {
@@ -175,11 +178,23 @@ impl ShardSet {
     #[inline(never)]
     fn new_lens(&self, stale: Option<Arc<Lens>>) -> Arc<Lens> {
         drop(stale);
+        #[cfg(test)]
+        if let Some(late) = LATE_LENS.take() {
+            return late;
+        }
         let lens = Arc::new(Lens::new(self.atlas()));
         let lenses = &mut unpoisoned(self.newest.lock()).lenses;
         lenses.retain(|lens| lens.strong_count() > 0);
         lenses.push(Arc::downgrade(&lens));
         lens
+    }
+
+    /// Has the next [`lens`](Self::lens) show `atlas`, as if the thread had lost its CPU just after
+    /// taking it.
+    #[cfg(all(test, not(coreshard_loom)))]
+    pub(crate) fn delay_lens(&self, atlas: Arc<Atlas>) {
+        self.first_lens().set(None);
+        LATE_LENS.set(Some(Arc::new(Lens::new(atlas))));
     }
 
     /// The direct reads of each shard of `atlas`.

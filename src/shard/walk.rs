@@ -4,7 +4,7 @@
 use super::{Atlas, Site};
 use crate::routing::{Bounds, TokenBytes, TokenRange};
 use crate::storage::{Selection, Shape, Slice, Writer};
-use crate::types::{CoreId, Refusal};
+use crate::types::{Bug, CoreId, Refusal};
 
 /// What is left of a walk.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -87,7 +87,8 @@ impl Walk {
                 (marks, is_moved) = marks.stretch(transit.moved.bounds(), false);
             }
         }
-        let mut writer = target.filter(|_| is_moved).unwrap_or(writer);
+        let mut writer =
+            target.filter(|_| is_moved && !Bug::ScanIgnoresTarget.is_planted()).unwrap_or(writer);
         writer.select(shape, Selection { tokens, marks, reverse, limit }, slice)?;
         work(&mut writer, slice)?;
 
@@ -99,20 +100,46 @@ impl Walk {
         }
         match rest {
             Some(mark) if !is_ordered => self.under_way.push((far_end, mark)),
+            Some(mark) if Bug::ScanRepeatsKey.is_planted() => {
+                self.skip(Some(mark[..mark.len() - 1].into()))
+            }
             rest => self.skip(rest.or(far_end)),
         }
         Ok(())
     }
 
+    /// Does one step of a delete. Returns the records removed, and whether pages are waiting to be
+    /// freed. Unless the delete `is_limited`, a shard that is wholly in the range goes at once.
+    pub(crate) fn delete_step(
+        &mut self,
+        mut site: Site<'_>,
+        slice: (usize, &mut Slice),
+        is_limited: bool,
+    ) -> Result<(usize, bool), Refusal> {
+        if !is_limited && self.comes_to_all_of(&site) {
+            let records = site.writer.records.len() as usize;
+            site.writer.clear();
+            self.pass(site.claim.range.bounds());
+            return Ok((records, site.writer.records.free_remains()));
+        }
+        let (layout, mut records) = (site.writer.records.layout(), 0);
+        self.step(site, layout, slice, |writer, slice| {
+            writer.remove_all(slice);
+            records = slice.len();
+            Ok(())
+        })?;
+        Ok((records, false))
+    }
+
     /// Whether all of a site's shard is the next thing that the walk comes to.
-    pub(crate) fn comes_to_all_of(&self, site: &Site<'_>) -> bool {
+    fn comes_to_all_of(&self, site: &Site<'_>) -> bool {
         let (own, shard) = (self.range.bounds(), site.claim.range.bounds());
         let is_next = if self.reverse { own.end == shard.end } else { own.start == shard.start };
         is_next && self.under_way.is_empty() && site.claim.is_whole() && own.clip(shard) == shard
     }
 
     /// Moves past the tokens that the walk has come to.
-    pub(crate) fn pass(&mut self, tokens: Bounds<'_>) {
+    fn pass(&mut self, tokens: Bounds<'_>) {
         self.skip(
             if self.reverse { Some(tokens.start) } else { tokens.end }.map(TokenBytes::from_slice),
         );

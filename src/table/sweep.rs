@@ -6,31 +6,8 @@ use std::sync::Arc;
 use super::call;
 use super::scan::{SLICE_RECORDS, Trip};
 use super::{Codec, Scan, Table};
-use crate::shard::{Site, Walk};
+use crate::shard::Walk;
 use crate::types::{Error, Result};
-
-/// Does one step of a delete. Returns the records removed, and whether pages are waiting to be freed.
-fn delete_slice(
-    mut site: Site<'_>,
-    trip: &mut Trip,
-    limit: usize,
-    is_limited: bool,
-) -> Result<(usize, bool)> {
-    let Trip { walk, slice, .. } = trip;
-    if !is_limited && walk.comes_to_all_of(&site) {
-        let records = site.writer.records.len() as usize;
-        site.writer.clear();
-        walk.pass(site.claim.range.bounds());
-        return Ok((records, site.writer.records.free_remains()));
-    }
-    let (layout, mut records) = (site.writer.records.layout(), 0);
-    walk.step(site, layout, (limit.min(SLICE_RECORDS), slice), |writer, slice| {
-        writer.remove_all(slice);
-        records = slice.len();
-        Ok(())
-    })?;
-    Ok((records, false))
-}
 
 impl<K: Codec + ?Sized, V: Codec + ?Sized> Scan<'_, K, V> {
     /// Removes the records, and returns how many there were. A shard that lies wholly in the range is
@@ -51,8 +28,9 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Scan<'_, K, V> {
     async fn delete_counting(&mut self, removed: &mut u64) -> Result<()> {
         while self.goes_on()? {
             let is_limited = self.limit.is_some();
-            let step =
-                self.visit(move |site, trip, limit| delete_slice(site, trip, limit, is_limited));
+            let step = self.visit(move |site, Trip { walk, slice, .. }, limit| {
+                Ok(walk.delete_step(site, (limit.min(SLICE_RECORDS), slice), is_limited)?)
+            });
             let (mut trip, (records, mut has_remains)) = step.await?;
             let address = self.walk.address(&self.table.set.lens());
             self.advance(&mut trip, records);

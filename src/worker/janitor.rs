@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::Step;
 use crate::shard::{Held, Patience, Shard};
 use crate::storage::Arena;
+use crate::types::Bug;
 use crate::types::CoreId;
 
 /// Waste is often used again at once, or is only the start of more, so it is left for a while.
@@ -30,7 +31,9 @@ impl Janitor {
     }
 
     pub(super) fn tidy_now(&mut self, shard: Arc<Shard>) {
-        self.due.extend((shard.owner() == self.core).then_some(shard));
+        self.due.extend(
+            (shard.owner() == self.core && !Bug::DropKeepsPages.is_planted()).then_some(shard),
+        );
     }
 
     /// Makes everything due, because the core is about to stop.
