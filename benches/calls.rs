@@ -4,9 +4,11 @@
 
 use std::hint::black_box;
 
-use coreshard::{Store, Table};
+use coreshard::{Scheme, Store, Table, TableOptions};
 use criterion::measurement::WallTime;
-use criterion::{BenchmarkGroup, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{
+    BatchSize, BenchmarkGroup, Criterion, Throughput, criterion_group, criterion_main,
+};
 
 const BATCH: usize = 64;
 /// Powers of two, as [`Keys`] needs.
@@ -97,10 +99,7 @@ fn calls(criterion: &mut Criterion) {
     let store = Store::builder().open().unwrap();
     for (name, count) in TABLES {
         let table = store.table::<u64, u64>(name).unwrap();
-        let mut keys = Keys { last: 0, count };
-        for _ in 0..count / BATCH as u64 {
-            table.put_many(keys.batch().map(|key| (key, 1))).unwrap();
-        }
+        let mut keys = fill(&table, count);
         let mut group = criterion.benchmark_group(name);
         single_calls(&mut group, &table, &mut keys);
         batched_calls(&mut group, &table, &mut keys);
@@ -109,5 +108,63 @@ fn calls(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, calls);
+/// Loads every key once, in batches.
+fn fill(table: &Table<u64, u64>, count: u64) -> Keys {
+    let mut keys = Keys { last: 0, count };
+    for _ in 0..count / BATCH as u64 {
+        table.put_many(keys.batch().map(|key| (key, 1))).unwrap();
+    }
+    keys
+}
+
+fn ordered_table(store: &Store, name: &str) -> Table<u64, u64> {
+    store.table_with(name, TableOptions::new().scheme(Scheme::KeyRanges)).unwrap()
+}
+
+fn short_scans(criterion: &mut Criterion) {
+    const RECORDS: usize = 50;
+    let store = Store::builder().open().unwrap();
+    let mut group = criterion.benchmark_group("range_of_50");
+    group.throughput(Throughput::Elements(RECORDS as u64));
+    for (name, count) in TABLES {
+        let table = ordered_table(&store, name);
+        let mut keys = fill(&table, count);
+        group.bench_function(name, |b| {
+            b.iter(|| {
+                let (mut scan, mut sum) = (table.range(keys.one()..).unwrap().limit(RECORDS), 0);
+                scan.for_each(|_, value| sum += value).unwrap();
+                sum
+            });
+        });
+    }
+    group.finish();
+}
+
+/// Each pass fills a new table, so that every key is new and the size does not depend on the speed.
+fn ordered_inserts(criterion: &mut Criterion) {
+    const KEYS: u64 = 1 << 17;
+    let mut group = criterion.benchmark_group("ordered_inserts");
+    group.throughput(Throughput::Elements(KEYS));
+    let mut bench = |name, load: fn(&Table<u64, u64>)| {
+        let open = || ordered_table(&Store::builder().open().unwrap(), name);
+        group.bench_function(name, |b| {
+            b.iter_batched_ref(open, |table| load(table), BatchSize::PerIteration);
+        });
+    };
+    bench("put_many_scattered", |table| {
+        fill(table, KEYS);
+    });
+    bench("put_many_ascending", |table| {
+        for first in (0..KEYS).step_by(BATCH) {
+            table.put_many((first..first + BATCH as u64).map(|key| (key, 1))).unwrap();
+        }
+    });
+    bench("put_scattered", |table| {
+        let mut keys = Keys { last: 0, count: KEYS };
+        (0..KEYS).for_each(|_| table.put(&keys.one(), &1).unwrap());
+    });
+    group.finish();
+}
+
+criterion_group!(benches, calls, short_scans, ordered_inserts);
 criterion_main!(benches);

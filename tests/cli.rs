@@ -35,7 +35,8 @@ fn assert_refused(arguments: &str, cause: &str) {
 
 #[test]
 fn every_workload_runs_in_batches_and_in_single_calls() {
-    for workload in ["ycsb-a", "ycsb-b", "ycsb-c", "ycsb-d", "ycsb-f", "counter", "churn"] {
+    for workload in ["ycsb-a", "ycsb-b", "ycsb-c", "ycsb-d", "ycsb-e", "ycsb-f", "counter", "churn"]
+    {
         for calls in ["--batch 64", "--batch 1 --callers threads"] {
             let report = bench(&format!("--keys 2000 --workload {workload} {calls}"));
             assert_eq!(report["workload"], workload);
@@ -64,6 +65,40 @@ fn records_of_any_size_survive_read_modify_writes() {
             bench(&format!("--keys 200 --workload ycsb-f --shared --batch {batch} {sizes}"));
         }
     }
+}
+
+#[test]
+fn scans_default_to_single_calls_from_threads_on_an_ordered_table() {
+    let report = bench("--keys 2000 --workload ycsb-e");
+    assert_eq!(report["ordered"], true);
+    assert_eq!(report["callers"], "threads");
+    assert_eq!(report["batch"], 1);
+    assert_eq!(report["reshapes"], 0);
+    assert!(report["reads_checked"].as_u64() > report["operations"].as_u64().map(|all| 10 * all));
+}
+
+#[test]
+fn scans_take_keys_of_every_shape() {
+    for (key, value) in [("20", "8"), ("24", "96"), ("8-40", "0-200")] {
+        bench(&format!("--keys 2000 --workload ycsb-e --key-size {key} --value-size {value}"));
+    }
+}
+
+#[test]
+fn every_kind_of_caller_runs_while_shards_are_reshaped() {
+    for callers in ["on-core", "threads", "async"] {
+        for work in ["ycsb-a", "ycsb-e", "ycsb-e --batch 16", "counter --ordered"] {
+            let flags =
+                format!("--keys 20K --reshard --shared --callers {callers} --workload {work}");
+            assert!(bench(&flags)["reshapes"].as_u64().unwrap() > 0, "{flags}");
+        }
+    }
+}
+
+#[test]
+fn the_text_report_counts_reshapes() {
+    let text = stdout_of("bench --keys 2000 --seconds 0.02 --reshard");
+    assert!(text.contains("reshapes") && !text.contains(" 0 completed"), "{text}");
 }
 
 #[test]
@@ -106,6 +141,7 @@ fn bad_flags_are_refused_with_their_cause() {
         ("--value-size 20-10", "backwards"),
         ("--key-size 1 --keys 257", "only 256 keys"),
         ("--key-size 4 --workload churn", "8 or more"),
+        ("--key-size 4 --workload ycsb-e", "8 or more"),
         ("--workload counter --value-size 100", "--value-size 8"),
         ("--keys 2G --value-size 60000000", "memory"),
         ("--cpus 60000", "CPU 60000"),
@@ -126,10 +162,11 @@ fn compare_names_the_feature_that_it_needs() {
 #[test]
 fn compare_prints_every_cell_that_it_lists() {
     let cells = "compare --large-keys 3K --small-keys 1K strings,uniform,50w hot churn/3K/24 load/3K/8 \
-                 stalls/3K/default memory/3K/8 idle";
+                 stalls/3K/default memory/3K/8 idle 1K/integers 1K/text \
+                 1K/hash/default 1K/key-ranges/dedicated";
     let names = stdout_of(&format!("{cells} --list"));
     let tables = stdout_of(&format!("{cells} --rounds 2 --round-seconds 0.005"));
-    assert_eq!(names.lines().count(), 15);
+    assert_eq!(names.lines().count(), 31);
     for name in names.lines() {
         assert!(tables.contains(&format!("| `{name}` |")), "no {name} in:\n{tables}");
     }

@@ -1,5 +1,7 @@
 //! The one loop that every caller runs, whatever it calls and wherever it runs.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -34,14 +36,26 @@ pub enum Timing {
 }
 
 /// What all the callers of one run are told.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Orders {
     pub sizes: Sizes,
+    pub is_ordered: bool,
     /// Operations in a call. One means the single calls.
     pub batch: usize,
     pub timing: Timing,
-    /// When to stop, if the script has not ended by then.
-    pub deadline: Option<Instant>,
+    pub until: Until,
+}
+
+/// When a caller stops, if its script has not ended by then.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "peers"), expect(dead_code, reason = "only `compare` uses them all"))]
+pub enum Until {
+    End,
+    Deadline(Instant),
+    /// It has made this many operations.
+    Operations(u64),
+    /// The flag is up.
+    Flag(Arc<AtomicBool>),
 }
 
 /// What some callers did.
@@ -77,6 +91,11 @@ impl Default for Latency {
 }
 
 impl Latency {
+    #[cfg(feature = "peers")]
+    pub fn microseconds_at(&self, quantile: f64) -> f64 {
+        self.0.value_at_quantile(quantile) as f64 / 1e3
+    }
+
     fn record_since(&mut self, start: Instant) {
         let nanoseconds = start.elapsed().as_nanos() as u64;
         self.0.record(nanoseconds).expect("the histogram grows to fit");
@@ -90,7 +109,7 @@ pub struct Finished {
     pub outcome: Outcome,
 }
 
-/// Calls `client` with the operations of `script` until that ends or the deadline passes.
+/// Calls `client` with the operations of `script` until that ends or its orders say to stop.
 pub async fn drive<S: Shape>(
     mut client: impl Client<S>,
     mut script: Script,
@@ -99,7 +118,7 @@ pub async fn drive<S: Shape>(
     let stride = orders.sizes.records_in(STRIDE_BYTES);
     let singles = orders.batch == 1;
     let per_turn = if singles { SINGLES_PER_TURN.min(stride) as usize } else { orders.batch };
-    let mut requests = Requests::new(orders.sizes, per_turn);
+    let mut requests = Requests::new(orders.sizes, per_turn, orders.is_ordered);
     let mut outcome = Outcome::default();
     let Outcome { operations, tally, latency, .. } = &mut outcome;
     let mut next_clock_read = 0;
@@ -133,11 +152,17 @@ pub async fn drive<S: Shape>(
             }
         }
         *operations += all.len() as u64;
-        if turn > 0 && *operations >= next_clock_read {
-            if orders.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                break;
+        let is_over = match &orders.until {
+            Until::Deadline(deadline) if turn > 0 && *operations >= next_clock_read => {
+                next_clock_read = *operations + OPERATIONS_PER_CLOCK_READ.min(stride);
+                Instant::now() >= *deadline
             }
-            next_clock_read = *operations + OPERATIONS_PER_CLOCK_READ.min(stride);
+            Until::Deadline(_) | Until::End => false,
+            Until::Operations(most) => *operations >= *most,
+            Until::Flag(flag) => flag.load(Ordering::Relaxed),
+        };
+        if is_over {
+            break;
         }
     }
     outcome.elapsed = started.elapsed();

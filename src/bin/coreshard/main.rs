@@ -8,10 +8,11 @@ mod bench;
 mod compare;
 mod contender;
 mod driver;
+mod exercise;
 mod flags;
 mod host;
 mod progress;
-mod session;
+mod reshaping;
 mod traffic;
 
 use std::process::ExitCode;
@@ -35,13 +36,13 @@ const EXAMPLES: &str = "\
 Examples:
   coreshard bench              The tuned path, in about ten seconds
   coreshard bench --help       Other workloads, records and callers
-  coreshard compare --quick    Beside dashmap, papaya and scc (build with --features peers)";
+  coreshard compare --quick    Beside other maps and trees (build with --features peers)";
 
 #[derive(Subcommand)]
 enum Command {
     /// Run one workload on the store, and print throughput, latency and bytes per key
     Bench(bench::Options),
-    /// Measure the store beside dashmap, papaya and scc, and print Markdown tables
+    /// Measure the store beside other concurrent maps and trees, and print Markdown tables
     #[cfg(feature = "peers")]
     Compare(compare::Options),
     /// Take one measurement for `compare` in a process of its own

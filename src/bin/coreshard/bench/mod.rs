@@ -13,7 +13,8 @@ pub use self::options::Options;
 use self::report::{Pages, Report, Setup, Ways};
 use crate::contender::store::print_shortfalls;
 use crate::driver::{Outcome, Timing};
-use crate::session::{self, Session};
+use crate::exercise::{self, Exercise};
+use crate::reshaping::{self, Changes};
 use crate::traffic::Stream;
 use crate::{host, progress};
 
@@ -21,6 +22,8 @@ const LONGEST_WARM_UP: Duration = Duration::from_millis(300);
 /// The run is cut into rounds of about this length, and the progress bar is drawn between them.
 const ROUND: Duration = Duration::from_millis(500);
 const LOCAL_PAGES_PERCENT: f64 = 99.0;
+/// Fewer moves between nodes than this would leave a check of the pages little to find.
+const LEAST_CROSS_NODE_MOVES: u64 = 4;
 
 pub fn run(options: &Options) -> Result<()> {
     options.check()?;
@@ -57,20 +60,40 @@ fn measure(options: &Options) -> Result<Report> {
     let cpus: Vec<_> = cores.iter().map(|core| core.cpu.index()).collect();
     let callers = options.callers(&cpus, settings.dedicated)?;
 
-    let stages = session::tenths(keys);
+    let stages = exercise::tenths(keys);
     let bar = progress::bar("loading", stages.len() as u64);
     for stage in bar.wrap_iter(stages) {
-        session::load(&*table, &callers, stage)?;
+        exercise::load(&*table, &callers, stage)?;
     }
     drop(bar);
+    if settings.ordered {
+        table.settle();
+    }
     let resident = host::resident_bytes()?.saturating_sub(resident_before);
 
-    let mut session = Session::workload(&*table, &callers, batch, &stream);
-    session.run(Some(LONGEST_WARM_UP.min(options.seconds / 10)), Timing::Off)?;
+    let mut exercise = Exercise::workload(&*table, &callers, batch, &stream);
+    exercise.run(Some(LONGEST_WARM_UP.min(options.seconds / 10)), Timing::Off)?;
     let operations_before = store.stats().operations;
-    let outcome = run_rounds(&mut session, options.seconds)?;
+    let changes = Changes::default();
+    let outcome = if options.reshard {
+        let has_nodes = cores.iter().any(|core| core.node != cores[0].node);
+        let least_moves =
+            if options.verify_pages && has_nodes { LEAST_CROSS_NODE_MOVES } else { 0 };
+        reshaping::during(&*table, &changes, |is_going| {
+            let mut outcome = run_rounds(&mut exercise, options.seconds)?;
+            while changes.cross_node_moves() < least_moves && is_going() {
+                outcome.append(&exercise.run(Some(ROUND), Timing::Sampled)?);
+            }
+            Ok(outcome)
+        })?
+    } else {
+        run_rounds(&mut exercise, options.seconds)?
+    };
     let ways = Ways::from(store.stats().operations - operations_before);
-    let tally = session.finish()?;
+    let tally = exercise.finish()?;
+    if options.verify_pages {
+        table.settle();
+    }
     let pages = options.verify_pages.then(|| table.locate_pages()).transpose()?;
     store.close()?;
 
@@ -88,6 +111,8 @@ fn measure(options: &Options) -> Result<Report> {
             cpus,
             dedicated: settings.dedicated,
             mail_only: settings.mail_only,
+            ordered: settings.ordered,
+            reshard: options.reshard,
         },
         backend: cores[0].backend.to_string(),
         seconds: outcome.elapsed.as_secs_f64(),
@@ -98,16 +123,18 @@ fn measure(options: &Options) -> Result<Report> {
         ways,
         reads_checked: tally.reads_checked,
         errors: tally.errors,
+        reshapes: changes.completed(),
+        cross_node_moves: changes.cross_node_moves(),
         pages: pages.as_deref().map(Pages::from),
     })
 }
 
-fn run_rounds(session: &mut Session<'_>, duration: Duration) -> Result<Outcome> {
+fn run_rounds(exercise: &mut Exercise<'_>, duration: Duration) -> Result<Outcome> {
     let rounds = duration.div_duration_f64(ROUND).ceil() as u32;
     let bar = progress::bar("measuring", rounds.into());
     let mut total = Outcome::default();
     for _ in 0..rounds {
-        let round = session.run(Some(duration / rounds), Timing::Sampled)?;
+        let round = exercise.run(Some(duration / rounds), Timing::Sampled)?;
         total.append(&round);
         bar.set_message(format!("{:.2} M ops/s", round.operations_per_second() / 1e6));
         bar.inc(1);

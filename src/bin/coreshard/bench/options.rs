@@ -14,6 +14,7 @@ use crate::host;
 use crate::traffic::{Distribution, Lengths, Mix, Sizes, Write};
 
 const DEFAULT_KEYS: u64 = 1_000_000;
+const DEFAULT_BATCH: u32 = 64;
 const DEFAULT_COUNTERS: u64 = 16;
 /// Large records get fewer keys by default, so that a small container has room.
 const DEFAULT_DATA_BYTES: u64 = 256 << 20;
@@ -26,6 +27,10 @@ Examples:
       Half writes, on a table far larger than the caches
   coreshard bench --key-size 10-40 --value-size 16-200 --distribution uniform
       Strings of many lengths
+  coreshard bench --workload ycsb-e
+      Short scans and inserts on a key-range table
+  coreshard bench --workload ycsb-a --reshard
+      Half writes, while shards split, move and merge
   coreshard bench --callers threads --batch 1
       Single blocking calls on the store's default settings
   coreshard bench --callers async --dedicated --cpus 2-3 --caller-cpus 0-1 --json
@@ -41,7 +46,7 @@ pub struct Options {
     #[arg(long, value_parser = flags::key_count)]
     keys: Option<u64>,
     /// Bytes in a key, or a range such as 10-40. With --value-size, 8 + 8 and 24 + 96 use
-    /// fixed-width types, and all other sizes byte strings
+    /// fixed-width types, 20 + 8 text keys and integers, and all other sizes byte strings
     #[arg(long, value_name = "BYTES", default_value = "8")]
     #[arg(value_parser = |text: &str| lengths(text, limits::MAX_KEY_BYTES))]
     key_size: Lengths,
@@ -52,16 +57,16 @@ pub struct Options {
     /// How keys are chosen [default: the workload's]
     #[arg(long, value_enum)]
     distribution: Option<Distribution>,
-    /// Operations in a call; 1 makes single calls
-    #[arg(long, default_value = "64", value_parser = value_parser!(u32).range(1..=1 << 16))]
-    batch: u32,
+    /// Operations in a call; 1 makes single calls [default: 64, or 1 for ycsb-e]
+    #[arg(long, value_parser = value_parser!(u32).range(1..=1 << 16))]
+    batch: Option<u32>,
     /// How long to measure, after loading and a short warm-up
     #[arg(long, default_value = "9", value_parser = flags::seconds)]
     pub seconds: Duration,
 
-    /// Where callers run
-    #[arg(long, value_enum, default_value = "on-core", help_heading = "Callers")]
-    callers: Place,
+    /// Where callers run [default: on-core, or threads for ycsb-e]
+    #[arg(long, value_enum, help_heading = "Callers")]
+    callers: Option<Place>,
     /// Tasks on each CPU, for on-core and async callers
     #[arg(long, default_value = "4", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Callers")]
     tasks: u16,
@@ -87,8 +92,15 @@ pub struct Options {
     /// What runs the cores [default: glommio where it can start]
     #[arg(long, value_enum, help_heading = "Store")]
     backend: Option<BackendName>,
+    /// Use a key-range table instead of a hash table [default for ycsb-e]
+    #[arg(long, help_heading = "Store")]
+    ordered: bool,
+    /// Split, move and merge shards without pause while measuring
+    #[arg(long, help_heading = "Store")]
+    pub reshard: bool,
 
-    /// Ask the kernel where each shard's pages are, and fail if under 99% are on its owner's node
+    /// Ask the kernel where each shard's pages are, and fail if under 99% are on its owner's node.
+    /// With --reshard, the run first goes on until a few shards have moved between nodes
     #[arg(long, help_heading = "Output")]
     pub verify_pages: bool,
     /// Print one JSON object
@@ -107,6 +119,8 @@ pub enum Workload {
     YcsbC,
     /// 95% reads, 5% inserts, so the table grows throughout; latest
     YcsbD,
+    /// 95% scans of 1 to 100 records, 5% inserts, on a key-range table; Zipf
+    YcsbE,
     /// 50% reads, 50% read-modify-writes; Zipf
     YcsbF,
     /// Only increments, each returning its count; uniform
@@ -134,6 +148,7 @@ impl Options {
             Workload::YcsbB => (Write::Update, 5, Distribution::Zipf),
             Workload::YcsbC => (Write::Update, 0, Distribution::Zipf),
             Workload::YcsbD => (Write::Insert, 5, Distribution::Latest),
+            Workload::YcsbE => (Write::InsertAmongScans, 5, Distribution::Zipf),
             Workload::YcsbF => (Write::Modify, 50, Distribution::Zipf),
             Workload::Counter => (Write::Count, 100, Distribution::Uniform),
             Workload::Churn => (Write::Churn, 90, Distribution::Uniform),
@@ -146,7 +161,20 @@ impl Options {
     }
 
     pub fn batch(&self) -> usize {
-        self.batch as usize
+        self.batch.unwrap_or(if self.scans() { 1 } else { DEFAULT_BATCH }) as usize
+    }
+
+    fn scans(&self) -> bool {
+        self.workload == Workload::YcsbE
+    }
+
+    fn is_ordered(&self) -> bool {
+        self.ordered || self.scans()
+    }
+
+    /// A thread scans a shard by borrowing it, where a task on another core has to send mail.
+    fn place(&self) -> Place {
+        self.callers.unwrap_or(if self.scans() { Place::Threads } else { Place::OnCore })
     }
 
     pub fn keys(&self) -> u64 {
@@ -167,7 +195,7 @@ impl Options {
         let cpus = match self
             .caller_cpus
             .as_ref()
-            .or(self.cpus.as_ref().filter(|_| self.callers == Place::OnCore))
+            .or(self.cpus.as_ref().filter(|_| self.place() == Place::OnCore))
         {
             Some(cpus) => cpus.0.clone(),
             None => host::allowed_cpus()?,
@@ -192,7 +220,11 @@ impl Options {
             "this workload keeps adding keys, so it needs a --key-size of 8 or more"
         );
         ensure!(
-            self.caller_cpus.is_none() || self.callers != Place::OnCore,
+            !self.is_ordered() || sizes.key.min >= 8,
+            "a key-range table gets random keys, so it needs a --key-size of 8 or more"
+        );
+        ensure!(
+            self.caller_cpus.is_none() || self.place() != Place::OnCore,
             "--caller-cpus needs --callers threads or async; on-core callers run on --cpus"
         );
         for (flag, cpus) in [("--cpus", &self.cpus), ("--caller-cpus", &self.caller_cpus)] {
@@ -204,11 +236,11 @@ impl Options {
     }
 
     pub fn settings(&self) -> Result<Settings> {
-        let dedicated = self.dedicated || (self.callers == Place::OnCore && !self.shared);
+        let dedicated = self.dedicated || (self.place() == Place::OnCore && !self.shared);
         let mut cpus = self.cpus.clone().map(|cpus| cpus.0);
         let mut cores = self.cores.map(usize::from);
         // Polling cores and outside callers cannot share a CPU, so leave the callers theirs.
-        if dedicated && self.callers != Place::OnCore && cpus.is_none() {
+        if dedicated && self.place() != Place::OnCore && cpus.is_none() {
             match &self.caller_cpus {
                 Some(taken) => {
                     let mut rest = cpus_beside(&taken.0)?;
@@ -224,7 +256,14 @@ impl Options {
             BackendName::Glommio => Backend::Glommio,
             BackendName::Threads => Backend::Threads,
         });
-        Ok(Settings { cpus, cores, dedicated, mail_only: self.mail_only, backend })
+        Ok(Settings {
+            cpus,
+            cores,
+            dedicated,
+            mail_only: self.mail_only,
+            backend,
+            ordered: self.is_ordered(),
+        })
     }
 
     /// The callers of a store whose cores are on `store_cpus`.
@@ -237,7 +276,7 @@ impl Options {
                 );
                 cpus.0.clone()
             }
-            None if dedicated && self.callers != Place::OnCore => {
+            None if dedicated && self.place() != Place::OnCore => {
                 let mut rest = cpus_beside(store_cpus)?;
                 rest.truncate(host::parallelism().saturating_sub(store_cpus.len()).max(1));
                 rest
@@ -248,7 +287,7 @@ impl Options {
     }
 
     fn callers_on(&self, cpus: Vec<usize>) -> Callers {
-        Callers { place: self.callers, cpus, tasks: self.tasks.into() }
+        Callers { place: self.place(), cpus, tasks: self.tasks.into() }
     }
 }
 

@@ -28,6 +28,10 @@ pub struct Report {
     pub ways: Ways,
     pub reads_checked: u64,
     pub errors: u64,
+    /// The splits, merges and moves that `--reshard` completed. The table's own are not counted.
+    pub reshapes: u64,
+    /// Those of them that took a shard to another NUMA node.
+    pub cross_node_moves: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pages: Option<Pages>,
 }
@@ -46,6 +50,8 @@ pub struct Setup {
     pub cpus: Vec<usize>,
     pub dedicated: bool,
     pub mail_only: bool,
+    pub ordered: bool,
+    pub reshard: bool,
 }
 
 #[derive(Serialize)]
@@ -144,7 +150,12 @@ impl Report {
 
         let sharing = if self.setup.dedicated { "dedicated" } else { "shared" };
         let ways = if self.setup.mail_only { ", mail only" } else { "" };
-        writeln!(f, "store       {} on {sharing} CPUs {cpus:?}{ways}", self.backend)?;
+        let table = if self.setup.ordered { "key-range" } else { "hash" };
+        writeln!(
+            f,
+            "store       {} on {sharing} CPUs {cpus:?}{ways}, a {table} table",
+            self.backend
+        )?;
 
         let place = value_name(&self.setup.callers);
         let calls = match self.setup.batch {
@@ -185,6 +196,14 @@ impl Report {
             f,
             "ways        {mailed:.1}% mailed, {on_core:.1}% on core, {direct:.1}% direct, {borrowed:.1}% borrowed"
         )?;
+        if self.setup.reshard {
+            writeln!(
+                f,
+                "reshapes    {} completed, {} of them moves between NUMA nodes",
+                HumanCount(self.reshapes),
+                HumanCount(self.cross_node_moves)
+            )?;
+        }
         writeln!(f, "checked     {} reads, {} errors", HumanCount(self.reads_checked), self.errors)
     }
 }

@@ -1,7 +1,9 @@
 //! The list of cells: every measurement that `compare` can take, with its name and its row.
 
 use super::entrant::Setup;
+use super::ordered::Trial;
 use super::probe::Growth;
+use super::reshape::{Figure, Subject};
 use super::rows::{self, Row};
 use crate::flags::{short_count, value_name};
 use crate::traffic::{Distribution, Lengths, Mix, Sizes, Write};
@@ -12,6 +14,7 @@ const STRINGS: Sizes =
     Sizes { key: Lengths { min: 10, max: 40 }, value: Lengths { min: 16, max: 200 } };
 const SHAPES: [(&str, Sizes); 3] =
     [("8+8", Sizes::WORDS), ("24+96", Sizes::ARRAYS), ("strings", STRINGS)];
+const ORDERED_SHAPES: [(&str, Sizes); 2] = [("integers", Sizes::WORDS), ("text", Sizes::TEXTS)];
 const HOT_KEYS: [u64; 2] = [4, 64];
 
 pub struct Cell {
@@ -28,6 +31,10 @@ pub enum Test {
     Steady(Data, Calls, Setup),
     /// Something about a table that grows from empty, in a process of its own.
     Growing(Data, Growth, Setup),
+    /// A key-range table beside the ordered peers.
+    Ordered(Data, Trial),
+    /// A table that is being reshaped, beside itself at rest.
+    Reshaping(Subject, Figure),
     RoundTrip,
     Idle,
 }
@@ -89,6 +96,8 @@ pub fn all(large: u64, small: u64) -> Vec<Cell> {
     cells
         .each_shape(&rows::MEMORY, large, |data| Test::Growing(data, Growth::Memory, Setup::Cores));
     cells.push(&rows::IDLE, "", true, Test::Idle);
+    cells.ordered(small);
+    cells.reshaping(small);
     cells.list
 }
 
@@ -119,6 +128,45 @@ impl Cells {
                 headline,
                 test(Data { sizes, keys }),
             );
+        }
+    }
+
+    fn ordered(&mut self, small: u64) {
+        for (row, trial) in [
+            (&rows::ORDERED_GET, Trial::Gets),
+            (&rows::ORDERED_INSERT, Trial::Inserts),
+            (&rows::YCSB_E, Trial::YcsbE),
+            (&rows::LONG_SCAN, Trial::LongScan),
+            (&rows::SCAN_P50, Trial::ScanUnderIngest { quantile: 0.5 }),
+            (&rows::SCAN_P99, Trial::ScanUnderIngest { quantile: 0.99 }),
+        ] {
+            for keys in [self.large, small] {
+                for (shape, sizes) in ORDERED_SHAPES {
+                    let headline = (keys, sizes) == (small, Sizes::WORDS)
+                        && matches!(trial, Trial::Gets | Trial::YcsbE);
+                    let test = Test::Ordered(Data { sizes, keys }, trial);
+                    self.push(row, &format!("/{}/{shape}", short_count(keys)), headline, test);
+                }
+            }
+        }
+    }
+
+    fn reshaping(&mut self, small: u64) {
+        for (row, figure) in
+            [(&rows::RESHAPE, Figure::Throughput), (&rows::RESHAPE_P99, Figure::P99)]
+        {
+            for keys in [self.large, small] {
+                for (table, ordered) in [("hash", false), ("key-ranges", true)] {
+                    for (settings, setup) in
+                        [("default", Setup::Threads), ("dedicated", Setup::Cores)]
+                    {
+                        let subject = Subject { keys, ordered, setup };
+                        let headline = keys == small && !ordered && setup == Setup::Threads;
+                        let suffix = format!("/{}/{table}/{settings}", short_count(keys));
+                        self.push(row, &suffix, headline, Test::Reshaping(subject, figure));
+                    }
+                }
+            }
         }
     }
 

@@ -8,6 +8,11 @@ use super::rows::Scoring;
 pub struct Series(pub Vec<f64>);
 
 impl Series {
+    /// One figure from each round's result.
+    pub fn of<T>(rounds: &[T], figure: impl Fn(&T) -> f64) -> Self {
+        Self(rounds.iter().map(figure).collect())
+    }
+
     pub fn median(&self) -> f64 {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
@@ -34,9 +39,15 @@ impl Series {
 pub struct Figures {
     pub ours: Series,
     pub others: Vec<(&'static str, Series)>,
+    /// Columns that are shown and not scored, each under its whole heading.
+    pub beside: Vec<(&'static str, String)>,
 }
 
 impl Figures {
+    pub fn new(ours: Series, others: Vec<(&'static str, Series)>) -> Self {
+        Self { ours, others, beside: Vec::new() }
+    }
+
     /// Picks the store in `setup`, and the peers, from the `series` of all `entrants`.
     pub fn against_peers(setup: Setup, entrants: &[Entrant], series: &[Series]) -> Self {
         let of = |wanted| {
@@ -44,7 +55,7 @@ impl Figures {
             series[position.expect("it took part")].clone()
         };
         let others = Entrant::peers().map(|peer| (peer.name(), of(peer))).collect();
-        Self { ours: of(Entrant::Store(setup)), others }
+        Self::new(of(Entrant::Store(setup)), others)
     }
 
     /// Each round's score, against the same round of the other that has the best median.
@@ -67,7 +78,7 @@ mod tests {
     #[test]
     fn scores_are_against_the_best_other() {
         let others = vec![("low", Series(vec![1.0, 2.0])), ("high", Series(vec![4.0, 5.0]))];
-        let figures = Figures { ours: Series(vec![8.0, 20.0]), others };
+        let figures = Figures::new(Series(vec![8.0, 20.0]), others);
         assert_eq!(figures.scores(Scoring::Faster).0, [2.0, 4.0]);
         assert_eq!(figures.scores(Scoring::Shorter).0, [0.125, 0.1]);
         assert_eq!(figures.scores(Scoring::Multiple).0, [8.0, 10.0]);

@@ -13,8 +13,8 @@ use super::Run;
 use super::entrant::{Entrant, Opened, Rig, Setup};
 use super::figures::{Figures, Series};
 use crate::driver::Timing;
+use crate::exercise::{self, Exercise};
 use crate::host;
-use crate::session::{self, Session};
 use crate::traffic::{Distribution, Mix, Sizes, Stream, Write};
 
 const SMALL_TABLE_KEYS: u64 = 1000;
@@ -27,7 +27,7 @@ const IDLE_ROUNDS: u32 = 12;
 fn small_table(setup: Setup, rig: &Rig) -> Result<Opened> {
     let entrant = Entrant::Store(setup);
     let opened = entrant.open(rig, Sizes::WORDS, SMALL_TABLE_KEYS, false)?;
-    session::load(opened.contender(), &entrant.callers(rig), 0..SMALL_TABLE_KEYS)?;
+    exercise::load(opened.contender(), &entrant.callers(rig), 0..SMALL_TABLE_KEYS)?;
     Ok(opened)
 }
 
@@ -42,14 +42,14 @@ pub fn round_trip(run: &Run<'_>) -> Result<Figures> {
     let opened = small_table(Setup::Remote, &rig)?;
     opened.park()?;
     let callers = Entrant::Store(Setup::Remote).callers(&rig);
-    let mut puts = Session::workload(opened.contender(), &callers, 1, &stream);
+    let mut puts = Exercise::workload(opened.contender(), &callers, 1, &stream);
     let (mut ours, mut bare) = (Series::default(), Series::default());
     for _ in 0..run.rounds {
         let outcome = opened.unparked(|| puts.run(Some(run.round_time), Timing::EveryCall))?;
         ours.0.push(outcome.latency.0.value_at_quantile(0.5) as f64);
         bare.0.push(bounce(near, far, run.round_time));
     }
-    Ok(Figures { ours, others: vec![("bare round trip", bare)] })
+    Ok(Figures::new(ours, vec![("bare round trip", bare)]))
 }
 
 /// The median nanoseconds in which a cache line goes from `near` to `far` and back.
@@ -98,7 +98,7 @@ pub fn idle(run: &Run<'_>) -> Result<Figures> {
     let (start, used_before) = (Instant::now(), cpu_time()?);
     thread::sleep(run.round_time * IDLE_ROUNDS);
     let percent = 100.0 * (cpu_time()? - used_before).div_duration_f64(start.elapsed());
-    Ok(Figures { ours: Series(vec![percent]), others: Vec::new() })
+    Ok(Figures::new(Series(vec![percent]), Vec::new()))
 }
 
 /// Watches whether the peers' allocator gets the huge pages that it asks for.

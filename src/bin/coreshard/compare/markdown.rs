@@ -56,7 +56,7 @@ fn with_unit(row: &Row, score: &str) -> String {
     }
 }
 
-fn three_digits(figure: f64) -> String {
+pub fn three_digits(figure: f64) -> String {
     let decimals = usize::from(figure < 100.0) + usize::from(figure < 10.0);
     format!("{figure:.decimals$}")
 }
@@ -88,7 +88,12 @@ impl Section<'_> {
             score_text(row, worst),
             targets.join(", "),
             row.aim.map(|aim| with_unit(row, &aim.to_string())).unwrap_or_default(),
-            if reached { "yes" } else { "**no**" }.to_owned(),
+            match (row.targets, reached) {
+                ([], _) => "no target",
+                (_, true) => "yes",
+                (_, false) => "**no**",
+            }
+            .to_owned(),
         ]
     }
 
@@ -103,6 +108,7 @@ impl Section<'_> {
         if has_ratio {
             columns.extend(["Ratio", "Spread"].map(str::to_owned));
         }
+        columns.extend(self.cells[0].1.beside.iter().map(|&(heading, _)| heading.to_owned()));
         header(out, &columns)?;
 
         for (cell, figures) in &self.cells {
@@ -119,6 +125,7 @@ impl Section<'_> {
                     three_digits(scores.max())
                 ));
             }
+            columns.extend(figures.beside.iter().map(|(_, text)| text.clone()));
             line(out, &columns)?;
         }
         Ok(())

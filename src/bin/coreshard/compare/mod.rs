@@ -3,9 +3,12 @@
 mod cells;
 mod entrant;
 mod figures;
+mod lineup;
 mod machine;
 mod markdown;
+mod ordered;
 mod probe;
+mod reshape;
 mod rows;
 mod steady;
 
@@ -145,10 +148,10 @@ impl<'a> Run<'a> {
         for &cell in cells {
             self.bar.set_message(cell.name.clone());
             let figures = match cell.test {
-                Test::Steady(..) => continue,
-                Test::RoundTrip | Test::Growing(.., Setup::Remote) if self.rig.cpus.len() < 2 => {
-                    self.bar
-                        .suspend(|| eprintln!("note: skipped {}, which needs two CPUs", cell.name));
+                Test::Steady(..) | Test::Ordered(..) | Test::Reshaping(..) => continue,
+                Test::RoundTrip | Test::Growing(.., Setup::Remote)
+                    if self.skips_on_one_cpu(cell) =>
+                {
                     continue;
                 }
                 Test::Growing(data, growth, setup) => probe::measure(self, data, growth, setup),
@@ -157,7 +160,18 @@ impl<'a> Run<'a> {
             };
             self.record(cell, figures.with_context(|| cell.name.clone())?);
         }
-        steady::measure_all(self, cells)
+        reshape::measure_all(self, cells)?;
+        steady::measure_all(self, cells)?;
+        ordered::measure_all(self, cells)
+    }
+
+    /// Whether a cell that needs two CPUs has to be left out, which it then says.
+    fn skips_on_one_cpu(&self, cell: &Cell) -> bool {
+        let skips = self.rig.cpus.len() < 2;
+        if skips {
+            self.bar.suspend(|| eprintln!("note: skipped {}, which needs two CPUs", cell.name));
+        }
+        skips
     }
 
     fn record(&mut self, cell: &'a Cell, figures: Figures) {
@@ -191,12 +205,21 @@ impl<'a> Run<'a> {
 fn alternate(
     entrants: usize,
     rounds: usize,
-    mut turn: impl FnMut(usize) -> Result<f64>,
+    turn: impl FnMut(usize) -> Result<f64>,
 ) -> Result<Vec<Series>> {
-    let mut series = vec![Series::default(); entrants];
+    Ok(take_turns(entrants, rounds, turn)?.into_iter().map(Series).collect())
+}
+
+/// [`alternate`], for turns that come to more than one figure.
+fn take_turns<T>(
+    entrants: usize,
+    rounds: usize,
+    mut turn: impl FnMut(usize) -> Result<T>,
+) -> Result<Vec<Vec<T>>> {
+    let mut series: Vec<_> = (0..entrants).map(|_| Vec::new()).collect();
     for round in 0..rounds {
         for entrant in (round..round + entrants).map(|entrant| entrant % entrants) {
-            series[entrant].0.push(turn(entrant)?);
+            series[entrant].push(turn(entrant)?);
         }
     }
     Ok(series)

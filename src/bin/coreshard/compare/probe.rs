@@ -13,13 +13,11 @@ use super::cells::Data;
 use super::entrant::{Entrant, Rig, Setup};
 use super::figures::Figures;
 use crate::driver::{Latency, Timing};
+use crate::exercise::{self, Exercise};
 use crate::host;
-use crate::session::{self, Session};
 use crate::traffic::Operation;
 
 const SLOWEST_INSERTS: usize = 100;
-/// From each tenth of a load.
-const KEYS_READ_BACK: u64 = 10_000;
 /// A round here takes seconds, whatever the time of a round is set to.
 const MOST_ROUNDS: usize = 3;
 
@@ -88,19 +86,19 @@ impl Probe {
 
         let figure = match self.growth {
             Growth::Load => {
-                session::load(contender, &callers, 0..keys)?.operations_per_second() / 1e6
+                exercise::load(contender, &callers, 0..keys)?.operations_per_second() / 1e6
             }
             Growth::Stalls => {
                 callers.cpus.truncate(1);
                 let mut inserts =
-                    Session::sweep(contender, &callers, 1, Operation::Insert, 0..keys);
+                    Exercise::sweep(contender, &callers, 1, Operation::Insert, 0..keys);
                 slowest_nanoseconds(&inserts.run(None, Timing::EveryCall)?.latency) as f64 / 1e6
             }
             Growth::Memory => {
                 let mut overheads = Vec::new();
-                for stage in session::tenths(keys).filter(|stage| !stage.is_empty()) {
+                for stage in exercise::tenths(keys).filter(|stage| !stage.is_empty()) {
                     let loaded = stage.end as f64;
-                    session::load(contender, &callers, stage)?;
+                    exercise::load(contender, &callers, stage)?;
                     let resident = host::resident_bytes()?.saturating_sub(resident_before);
                     overheads.push(resident as f64 / loaded - sizes.mean_bytes());
                 }
@@ -108,12 +106,8 @@ impl Probe {
             }
         };
 
-        // A contender that dropped inserts would look fast and small, so read some back.
-        for stage in session::tenths(keys) {
-            let sample = stage.start..stage.end.min(stage.start + KEYS_READ_BACK);
-            let errors = session::sweep(contender, &callers, Operation::Read, sample)?.tally.errors;
-            ensure!(errors == 0, "{errors} loaded keys were missing or wrong");
-        }
+        let errors = exercise::read_back(contender, &callers, keys)?;
+        ensure!(errors == 0, "{errors} loaded keys were missing or wrong");
         Ok(figure)
     }
 }

@@ -112,6 +112,58 @@ pub static IDLE: Row = Row {
     aim: None,
 };
 
+pub static ORDERED_GET: Row = Row {
+    name: "ordered-get",
+    title: "Key ranges: gets in batches of 64",
+    unit: "M ops/s",
+    scoring: Scoring::Faster,
+    targets: &[Each(2.0)],
+    aim: None,
+};
+pub static ORDERED_INSERT: Row = Row {
+    name: "ordered-insert",
+    title: "Key ranges: inserts of new keys in random order, in batches of 64",
+    ..ORDERED_GET
+};
+pub static YCSB_E: Row =
+    throughput("ycsb-e", "Key ranges: YCSB-E, 95% short scans and 5% inserts", &[Each(2.0)], 3.0);
+
+pub static LONG_SCAN: Row = Row {
+    name: "long-scan",
+    title: "Key ranges: a scan of the whole table on one thread",
+    unit: "M records/s",
+    scoring: Scoring::Faster,
+    targets: &[Each(1.0)],
+    aim: None,
+};
+
+pub static SCAN_P50: Row = Row {
+    name: "ingest-scan-p50",
+    title: "Key ranges: one short scan under ingest, median, in times the best peer's",
+    unit: "µs",
+    scoring: Scoring::Multiple,
+    targets: &[],
+    aim: None,
+};
+pub static SCAN_P99: Row = Row {
+    name: "ingest-scan-p99",
+    title: "Key ranges: one short scan under ingest, p99, in times the best peer's",
+    ..SCAN_P50
+};
+
+pub static RESHAPE: Row = Row {
+    name: "reshape",
+    title: "Reshaping without pause: share of steady throughput, batches of 64, 50% writes",
+    targets: &[Each(0.8)],
+    ..ORDERED_GET
+};
+pub static RESHAPE_P99: Row = Row {
+    name: "reshape-p99",
+    title: "Reshaping without pause: p99 of a batch, in times the steady p99",
+    targets: &[Each(2.0)],
+    ..SCAN_P50
+};
+
 impl Scoring {
     pub fn more_is_better(self) -> bool {
         matches!(self, Self::Faster | Self::Shorter)

@@ -1,6 +1,7 @@
 //! Throughput on loaded tables. Cells share a table where they can, and the peers' rounds too.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -9,13 +10,13 @@ use super::entrant::{Entrant, Opened, Setup};
 use super::figures::Figures;
 use super::{Run, distinct};
 use crate::driver::Timing;
+use crate::exercise::{self, Exercise};
 use crate::flags::short_count;
 use crate::host;
-use crate::session::{self, Session};
 use crate::traffic::{Stream, Write};
 
 /// A warm-up of this part of a round refills the caches that the last contender emptied.
-const WARM_UP_DIVISOR: u32 = 8;
+pub const WARM_UP_DIVISOR: u32 = 8;
 
 /// A cell of this kind, taken apart.
 #[derive(Clone, Copy)]
@@ -52,6 +53,12 @@ pub fn measure_all<'a>(run: &mut Run<'a>, cells: &[&'a Cell]) -> Result<()> {
     Ok(())
 }
 
+/// Millions of operations a second in one round, after a warm-up.
+pub fn warm_rate(exercise: &mut Exercise<'_>, round_time: Duration) -> Result<f64> {
+    exercise.run(Some(round_time / WARM_UP_DIVISOR), Timing::Off)?;
+    Ok(exercise.run(Some(round_time), Timing::Off)?.operations_per_second() / 1e6)
+}
+
 fn entrants(cells: &[Steady<'_>]) -> Vec<Entrant> {
     distinct(cells.iter().map(|cell| Entrant::Store(cell.setup)).chain(Entrant::peers()))
 }
@@ -70,7 +77,7 @@ fn load(run: &mut Run<'_>, data: Data, cells: &[Steady<'_>]) -> Result<Vec<(Entr
         host::check_room(2.0 * keys as f64 * sizes.mean_bytes(), "lower --large-keys")?;
         let fill = || {
             let opened = entrant.open(&run.rig, sizes, keys, false)?;
-            session::load(opened.contender(), &entrant.callers(&run.rig), 0..keys)?;
+            exercise::load(opened.contender(), &entrant.callers(&run.rig), 0..keys)?;
             Ok(opened)
         };
         let opened = match entrant {
@@ -97,19 +104,15 @@ fn race<'a>(run: &mut Run<'a>, tables: &[(Entrant, Opened)], cells: &[Steady<'a>
     };
     let callers: Vec<_> = entrants.iter().map(|entrant| entrant.callers(&run.rig)).collect();
     let start = |(entrant, callers)| {
-        Session::workload(table_of(entrant).contender(), callers, calls.batch, &stream)
+        Exercise::workload(table_of(entrant).contender(), callers, calls.batch, &stream)
     };
-    let mut sessions: Vec<_> = entrants.iter().zip(&callers).map(start).collect();
+    let mut exercises: Vec<_> = entrants.iter().zip(&callers).map(start).collect();
 
     let rates = super::alternate(entrants.len(), run.rounds, |turn| {
-        table_of(&entrants[turn]).unparked(|| {
-            sessions[turn].run(Some(run.round_time / WARM_UP_DIVISOR), Timing::Off)?;
-            let outcome = sessions[turn].run(Some(run.round_time), Timing::Off)?;
-            Ok(outcome.operations_per_second() / 1e6)
-        })
+        table_of(&entrants[turn]).unparked(|| warm_rate(&mut exercises[turn], run.round_time))
     })?;
-    for (entrant, session) in entrants.iter().zip(sessions) {
-        let errors = table_of(entrant).unparked(|| session.finish())?.errors;
+    for (entrant, exercise) in entrants.iter().zip(exercises) {
+        let errors = table_of(entrant).unparked(|| exercise.finish())?.errors;
         ensure!(errors == 0, "{} gave {errors} wrong answers in {}", entrant.name(), cell.name);
     }
     for steady in cells {

@@ -16,15 +16,30 @@ use tokio::task::LocalSet;
 
 use crate::driver::{Client, Finished, Orders, drive};
 use crate::host;
+#[cfg(feature = "peers")]
+use crate::traffic::Scanned;
 use crate::traffic::{Script, Shape, Sizes};
 
 /// A table or map that callers can be run against.
-pub trait Contender {
+pub trait Contender: Sync {
     fn sizes(&self) -> Sizes;
 
+    /// Whether it keeps its keys in order.
+    fn is_ordered(&self) -> bool;
+
     /// Runs one caller for each script, and waits for them all.
-    fn run(&self, callers: &Callers, scripts: Vec<Script>, orders: Orders)
-    -> Result<Vec<Finished>>;
+    fn run(
+        &self,
+        callers: &Callers,
+        scripts: Vec<Script>,
+        orders: &Orders,
+    ) -> Result<Vec<Finished>>;
+
+    /// Checks every record on this thread, if it is one of those whose long scans are measured.
+    #[cfg(feature = "peers")]
+    fn scan_all(&self) -> Result<Option<Scanned>> {
+        Ok(None)
+    }
 }
 
 /// Where callers run.
@@ -59,18 +74,18 @@ impl Callers {
     fn run_on_threads<S: Shape, C: Client<S>>(
         &self,
         scripts: Vec<Script>,
-        orders: Orders,
+        orders: &Orders,
         client: impl Fn() -> C + Sync,
     ) -> Result<Vec<Finished>> {
         let scripts = self.cpus.iter().copied().cycle().zip(scripts);
-        let call = |script| block_on(drive(client(), script, orders));
+        let call = |script| block_on(drive(client(), script, orders.clone()));
         host::on_pinned_threads(scripts, call).into_iter().collect()
     }
 
     fn run_on_tokio<S: Shape, C: Client<S> + 'static>(
         &self,
         scripts: Vec<Script>,
-        orders: Orders,
+        orders: &Orders,
         client: impl Fn() -> C + Sync,
     ) -> Result<Vec<Finished>> {
         let mut scripts = scripts.into_iter();
@@ -78,7 +93,7 @@ impl Callers {
         let call = |scripts: Vec<Script>| -> Result<Vec<Finished>> {
             let runtime = tokio::runtime::Builder::new_current_thread().build()?;
             let local = LocalSet::new();
-            let spawn = |script| local.spawn_local(drive(client(), script, orders));
+            let spawn = |script| local.spawn_local(drive(client(), script, orders.clone()));
             let tasks: Vec<_> = scripts.into_iter().map(spawn).collect();
             tasks.into_iter().map(|task| local.block_on(&runtime, task)?).collect()
         };

@@ -1,10 +1,12 @@
 //! Turns requests into calls on a table of the store, blocking or async.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use coreshard::{Answer, Batch, Codec, Draft, Encode, Table};
 
 use crate::driver::Client;
-use crate::traffic::{Arrays, Bytes, Operation, Request, Requests, Shape, Tally, Words, bump};
+use crate::traffic::{
+    Arrays, Bytes, Operation, Request, Requests, Shape, Tally, Texts, Words, bump,
+};
 
 /// Makes a blocking call or its async twin, as the constant `ASYNC` in scope says.
 macro_rules! call {
@@ -52,6 +54,8 @@ impl Stored for Arrays {}
 
 impl Stored for Bytes {}
 
+impl Stored for Texts {}
+
 impl Stored for Words {
     async fn modify<const ASYNC: bool>(
         table: &TableOf<Self>,
@@ -88,6 +92,21 @@ impl<S: Stored, const ASYNC: bool> StoreClient<S, ASYNC> {
         Self { batch: table.batch(), table }
     }
 
+    #[inline]
+    async fn scan(&self, request: &Request<S>, tally: &mut Tally) -> Result<()> {
+        let (limit, mut scanned) = request.start_scan();
+        let mut scan = self.table.range::<&S::Key>(request.key()..)?.limit(limit);
+        call!(scan, for_each | for_each_async(|key, value| scanned.see::<S>(key, value)))?;
+        request.tally_scan(&scanned, tally);
+        Ok(())
+    }
+
+    #[inline]
+    async fn put_all(&self, requests: impl Iterator<Item = &Request<S>>) -> Result<()> {
+        let pairs = requests.map(|request| (request.key(), request.value()));
+        Ok(call!(self.table, put_many | put_many_async(pairs))?)
+    }
+
     fn queue(&mut self, requests: &[Request<S>]) -> Result<()> {
         for request in requests {
             let key = request.key();
@@ -96,6 +115,7 @@ impl<S: Stored, const ASYNC: bool> StoreClient<S, ASYNC> {
                 Operation::Update | Operation::Insert => self.batch.put(key, request.value()),
                 Operation::Modify => S::queue_modify(&mut self.batch, key),
                 Operation::Delete => self.batch.delete(key),
+                Operation::Scan => bail!("a batch cannot hold a scan"),
             }?;
         }
         Ok(())
@@ -140,6 +160,7 @@ impl<S: Stored, const ASYNC: bool> Client<S> for StoreClient<S, ASYNC> {
                 }
                 Operation::Modify => S::modify::<ASYNC>(table, request, tally).await?,
                 Operation::Delete => tally.found(call!(table, delete | delete_async(key))?),
+                Operation::Scan => self.scan(request, tally).await?,
             }
         }
         Ok(())
@@ -155,9 +176,12 @@ impl<S: Stored, const ASYNC: bool> Client<S> for StoreClient<S, ASYNC> {
                 };
                 call!(self.table, get_many | get_many_async(keys, check))?;
             }
-            Some((_, [])) => {
-                let pairs = all.iter().map(|request| (request.key(), request.value()));
-                call!(self.table, put_many | put_many_async(pairs))?;
+            Some((_, [])) => self.put_all(all.iter()).await?,
+            Some((puts, scans)) if requests.has_scans() => {
+                self.put_all(requests.at(puts)).await?;
+                for request in requests.at(scans) {
+                    self.scan(request, tally).await?;
+                }
             }
             Some((puts, queries)) => {
                 self.queue(all)?;

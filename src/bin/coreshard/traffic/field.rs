@@ -43,7 +43,7 @@ impl fmt::Display for Lengths {
 }
 
 /// A key or value type. The fixed-width ones ignore the lengths that they are given.
-pub trait Field: Hash + Eq + Send + Sync + 'static {
+pub trait Field: Hash + Ord + Send + Sync + 'static {
     /// Where a caller builds one, again and again, without allocating.
     type Buffer: Borrow<Self>;
 
@@ -96,6 +96,14 @@ impl<const N: usize> Field for [u8; N] {
 pub struct ByteBuffer {
     words: Box<[[u8; 8]]>,
     length: usize,
+}
+
+impl ByteBuffer {
+    #[inline]
+    pub fn set(&mut self, bytes: &[u8]) {
+        self.words.as_flattened_mut()[..bytes.len()].copy_from_slice(bytes);
+        self.length = bytes.len();
+    }
 }
 
 impl Borrow<[u8]> for ByteBuffer {

@@ -7,15 +7,20 @@
 mod field;
 mod record;
 mod requests;
+mod scanned;
 mod script;
 mod stream;
 mod tally;
+mod text;
 
 #[cfg(feature = "peers")]
 pub use field::Field;
 pub use field::{Lengths, bump};
-pub use record::{Arrays, Bytes, Layout, Shape, Sizes, Words};
+pub use record::{Arrays, Bytes, Layout, Shape, Sizes, Texts, Words};
 pub use requests::{Request, Requests};
+#[cfg(feature = "peers")]
+pub use scanned::Scanned;
+pub use scanned::greatest_key_word;
 pub use script::{Operation, Script};
 pub use stream::{Distribution, MAX_KEYS, Mix, Stream, Write};
 pub use tally::Tally;

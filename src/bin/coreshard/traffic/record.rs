@@ -5,7 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::field::{Field, Lengths};
+use super::field::{ByteBuffer, Field, Lengths};
+use super::text;
 
 const REVISION_BITS: u32 = 40;
 const REVISION_MASK: u64 = (1 << REVISION_BITS) - 1;
@@ -14,6 +15,17 @@ const REVISION_MASK: u64 = (1 << REVISION_BITS) - 1;
 pub trait Shape: 'static {
     type Key: Field + ?Sized;
     type Value: Field + ?Sized;
+
+    #[inline]
+    fn build_key(buffer: &mut <Self::Key as Field>::Buffer, word: u64, length: usize) {
+        Self::Key::build(buffer, word, length);
+    }
+
+    /// The word that a key of eight bytes or more was built from. Keys sort as their words do.
+    #[inline]
+    fn key_word(key: &Self::Key) -> Option<u64> {
+        key.word(size_of_val(key), 0)
+    }
 }
 
 /// 8 B keys and values, as integers.
@@ -22,6 +34,8 @@ pub struct Words;
 pub struct Arrays;
 /// Byte strings of any lengths.
 pub struct Bytes;
+/// Keys that are 20 B of text, held as byte strings, and integer values.
+pub struct Texts;
 
 impl Shape for Words {
     type Key = u64;
@@ -38,12 +52,28 @@ impl Shape for Bytes {
     type Value = [u8];
 }
 
+impl Shape for Texts {
+    type Key = [u8];
+    type Value = u64;
+
+    #[inline]
+    fn build_key(buffer: &mut ByteBuffer, word: u64, _: usize) {
+        buffer.set(&text::spell(word));
+    }
+
+    #[inline]
+    fn key_word(key: &[u8]) -> Option<u64> {
+        text::read(key)
+    }
+}
+
 /// Names a [`Shape`] at run time.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
     Words,
     Arrays,
     Bytes,
+    Texts,
 }
 
 /// The lengths of a table's keys and values.
@@ -56,11 +86,13 @@ pub struct Sizes {
 impl Sizes {
     pub const WORDS: Self = Self { key: Lengths::exactly(8), value: Lengths::exactly(8) };
     pub const ARRAYS: Self = Self { key: Lengths::exactly(24), value: Lengths::exactly(96) };
+    pub const TEXTS: Self = Self { key: Lengths::exactly(text::BYTES as u32), ..Self::WORDS };
 
     pub fn layout(self) -> Layout {
         match self {
             Self::WORDS => Layout::Words,
             Self::ARRAYS => Layout::Arrays,
+            Self::TEXTS => Layout::Texts,
             _ => Layout::Bytes,
         }
     }
@@ -87,10 +119,29 @@ impl Seed {
         Self(spread ^ (spread << 29))
     }
 
+    /// For ordered tables. The keys of [`of`](Self::of) are evenly spaced and come in a fixed
+    /// stride, which a tree would profit from. These are distinct only in all of their eight bytes.
     #[inline]
-    pub fn build_key<K: Field + ?Sized>(self, buffer: &mut K::Buffer, lengths: Lengths) {
-        // A short key keeps its word's high bytes, so the low ones go there.
-        K::build(buffer, self.0.swap_bytes(), lengths.pick(self.0 as u32));
+    pub fn shuffled(number: u64) -> Self {
+        let stir = |bits: u64| (bits ^ (bits >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93);
+        let stirred = stir(stir(number));
+        Self(stirred ^ (stirred >> 32))
+    }
+
+    /// A short key keeps its word's high bytes, so the seed's low ones go there.
+    #[inline]
+    pub fn key_word(self) -> u64 {
+        self.0.swap_bytes()
+    }
+
+    #[inline]
+    pub fn from_key_word(word: u64) -> Self {
+        Self(word.swap_bytes())
+    }
+
+    #[inline]
+    pub fn build_key<S: Shape>(self, buffer: &mut <S::Key as Field>::Buffer, lengths: Lengths) {
+        S::build_key(buffer, self.key_word(), lengths.pick(self.0 as u32));
     }
 
     #[inline]
@@ -172,9 +223,9 @@ mod tests {
     #[test]
     fn short_keys_use_every_bit() {
         let key = |number| {
-            let mut key = [0; 2];
-            Seed::of(number).build_key::<[u8; 2]>(&mut key, Lengths::exactly(2));
-            key
+            let mut key = <[u8]>::buffer(Lengths::exactly(2));
+            Seed::of(number).build_key::<Bytes>(&mut key, Lengths::exactly(2));
+            Borrow::<[u8]>::borrow(&key).to_vec()
         };
         assert_eq!((0..1 << 16).map(key).collect::<HashSet<_>>().len(), 1 << 16);
     }

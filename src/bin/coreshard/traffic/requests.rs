@@ -6,14 +6,20 @@
 
 use std::borrow::Borrow;
 
-use rand::RngExt;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 
 use super::field::{Field, Lengths};
 use super::record::{Seed, Shape, Sizes};
+use super::scanned::Scanned;
 use super::script::{Operation, Script};
+use super::tally::Tally;
+
+const LONGEST_SCAN: u8 = 100;
 
 pub struct Request<S: Shape> {
     pub operation: Operation,
+    scan_limit: u8,
     seed: Seed,
     value_lengths: Lengths,
     key: <S::Key as Field>::Buffer,
@@ -37,6 +43,17 @@ impl<S: Shape> Request<S> {
     pub fn check(&self, value: &S::Value) -> Option<u64> {
         self.seed.check(value, self.value_lengths)
     }
+
+    /// The most records that a scan takes, and an empty account of those that it gives.
+    #[inline]
+    pub fn start_scan(&self) -> (usize, Scanned) {
+        (self.scan_limit.into(), Scanned::new(self.value_lengths))
+    }
+
+    #[inline]
+    pub fn tally_scan(&self, scanned: &Scanned, tally: &mut Tally) {
+        scanned.tally(self.seed.key_word(), self.scan_limit.into(), tally);
+    }
 }
 
 pub struct Requests<S: Shape> {
@@ -50,12 +67,16 @@ pub struct Requests<S: Shape> {
     put_count: usize,
     only_reads: bool,
     revision: u32,
+    is_ordered: bool,
+    has_scans: bool,
+    scan_limits: SmallRng,
 }
 
 impl<S: Shape> Requests<S> {
-    pub fn new(sizes: Sizes, capacity: usize) -> Self {
+    pub fn new(sizes: Sizes, capacity: usize, is_ordered: bool) -> Self {
         let blank = |_| Request {
             operation: Operation::Read,
+            scan_limit: 0,
             seed: Seed::of(0),
             value_lengths: sizes.value,
             key: S::Key::buffer(sizes.key),
@@ -71,17 +92,33 @@ impl<S: Shape> Requests<S> {
             only_reads: true,
             // Two callers' writes must differ, or a mixture of them would pass the check.
             revision: rand::rng().random(),
+            is_ordered,
+            has_scans: false,
+            scan_limits: SmallRng::seed_from_u64(0),
         }
     }
 
     /// Replaces the requests with the next ones of `script`. There are none once it has ended.
     pub fn refill(&mut self, script: &mut Script) {
+        if !self.is_ordered {
+            return self.refill_with(script, Seed::of);
+        }
+        self.refill_with(script, Seed::shuffled);
+        self.has_scans = script.scans();
+        if self.has_scans {
+            for request in &mut self.slots {
+                request.scan_limit = self.scan_limits.random_range(1..=LONGEST_SCAN);
+            }
+        }
+    }
+
+    fn refill_with(&mut self, script: &mut Script, seed_of: impl Fn(u64) -> Seed) {
         let key_lengths = self.sizes.key;
         let mut only_reads = true;
         self.length = script.advance(&mut self.slots, |request, operation, number| {
             request.operation = operation;
-            request.seed = Seed::of(number);
-            request.seed.build_key::<S::Key>(&mut request.key, key_lengths);
+            request.seed = seed_of(number);
+            request.seed.build_key::<S>(&mut request.key, key_lengths);
             only_reads &= operation == Operation::Read;
         });
         self.only_reads = only_reads;
@@ -110,6 +147,17 @@ impl<S: Shape> Requests<S> {
     #[inline]
     pub fn all(&self) -> &[Request<S>] {
         &self.slots[..self.length]
+    }
+
+    /// Whether the requests that are not puts are scans.
+    #[inline]
+    pub fn has_scans(&self) -> bool {
+        self.has_scans
+    }
+
+    #[inline]
+    pub fn at(&self, positions: &[usize]) -> impl Iterator<Item = &Request<S>> {
+        positions.iter().map(|&position| &self.slots[position])
     }
 
     /// The positions of the puts and of the other requests, or nothing if all are reads.

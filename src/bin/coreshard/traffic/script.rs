@@ -15,6 +15,8 @@ pub enum Operation {
     /// Moves a value to its next revision, atomically.
     Modify,
     Delete,
+    /// Reads some records in order, from a key that is present.
+    Scan,
 }
 
 impl Operation {
@@ -64,6 +66,13 @@ impl Script {
             deleted: 0,
         };
         (0..callers).map(lane).map(Self::Endless).collect()
+    }
+
+    pub fn scans(&self) -> bool {
+        match self {
+            Self::Sweep(..) => false,
+            Self::Endless(lane) => lane.stream.mix.write == Write::InsertAmongScans,
+        }
     }
 
     /// Hands `emit` each of `slots` with the next operation and key number, and says how many
@@ -128,6 +137,16 @@ impl Lane {
                     emit(slot, operation, number);
                 }
             }
+            Write::InsertAmongScans => {
+                for (slot, step) in slots {
+                    if step.writes() {
+                        emit(slot, Operation::Insert, keys + own(self.inserted));
+                        self.inserted += 1;
+                    } else {
+                        emit(slot, Operation::Scan, keys - 1 - step.age());
+                    }
+                }
+            }
             Write::Churn => {
                 let loaded = keys.saturating_sub(self.index).div_ceil(self.lanes);
                 for (slot, step) in slots {
@@ -159,7 +178,12 @@ mod tests {
     #[test]
     fn scripts_insert_only_absent_keys_and_use_only_present_ones() {
         const CALLERS: usize = 3;
-        for (write, keys) in [(Write::Insert, 50), (Write::Churn, 50), (Write::Churn, 2)] {
+        for (write, keys) in [
+            (Write::Insert, 50),
+            (Write::InsertAmongScans, 50),
+            (Write::Churn, 50),
+            (Write::Churn, 2),
+        ] {
             let mix = Mix { write, write_percent: 50, distribution: Distribution::Latest };
             let stream = Arc::new(Stream::draw(mix, keys, CALLERS, 64));
             let mut present = HashSet::new();
@@ -176,7 +200,7 @@ mod tests {
                 });
             }
             let grew = present.len() > keys as usize + CALLERS;
-            assert_eq!(grew, write == Write::Insert);
+            assert_eq!(grew, write != Write::Churn);
         }
     }
 }

@@ -45,6 +45,8 @@ pub enum Write {
     Count,
     /// Add a new key.
     Insert,
+    /// Add a new key, in a workload whose reads are short scans from the loaded keys.
+    InsertAmongScans,
     /// Add a new key and delete the oldest, by turns.
     Churn,
 }

@@ -5,8 +5,10 @@ use std::ops::AddAssign;
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub reads_checked: u64,
-    /// Values that were torn or another key's, and keys that were missing.
+    /// Values that were torn or another key's, keys that were missing, and scans that were wrong.
     pub errors: u64,
+    /// How far below the greatest possible key a scan has run out of records, at worst.
+    end_gap: u64,
     /// How many counts came back from increments, their sum and the sum of their squares.
     counts: u64,
     count_sum: u64,
@@ -27,6 +29,16 @@ impl Tally {
         if !found {
             self.errors += 1;
         }
+    }
+
+    /// Notes a scan that gave fewer records than it was asked for, and the word of its last key.
+    pub fn ran_out_at(&mut self, word: u64) {
+        self.end_gap = self.end_gap.max(u64::MAX - word);
+    }
+
+    /// Whether a scan ran out before it came to the key with this word.
+    pub fn ran_out_before(&self, word: u64) -> bool {
+        self.end_gap > u64::MAX - word
     }
 
     /// Notes the count that an increment returned, or nothing if it was wrong or missing.
@@ -54,6 +66,7 @@ impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.reads_checked += other.reads_checked;
         self.errors += other.errors;
+        self.end_gap = self.end_gap.max(other.end_gap);
         self.counts += other.counts;
         self.count_sum = self.count_sum.wrapping_add(other.count_sum);
         self.count_squares = self.count_squares.wrapping_add(other.count_squares);

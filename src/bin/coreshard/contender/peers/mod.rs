@@ -1,7 +1,9 @@
 //! The concurrent maps that the store is measured against, each called in its fastest way.
 
 mod locked;
+mod ordered;
 mod papaya;
+mod trees;
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -20,6 +22,7 @@ use crate::traffic::{
 };
 
 pub use self::locked::DASHMAP_SHARDS_PER_CPU;
+pub use self::ordered::OrderedPeer;
 
 type Hasher = foldhash::fast::RandomState;
 
@@ -55,7 +58,7 @@ impl Peer {
         match sizes.layout() {
             Layout::Words => self.open_as::<Words>(sizes, tuning),
             Layout::Arrays => self.open_as::<Arrays>(sizes, tuning),
-            Layout::Bytes => self.open_as::<Bytes>(sizes, tuning),
+            Layout::Bytes | Layout::Texts => self.open_as::<Bytes>(sizes, tuning),
         }
     }
 
@@ -74,7 +77,7 @@ impl Peer {
 
 /// How a map holds a field: inline if its width is fixed, and otherwise in a box.
 trait Held: Field {
-    type Owned: Borrow<Self> + Hash + Eq + Clone + Send + Sync + 'static;
+    type Owned: Borrow<Self> + Hash + Ord + Clone + Send + Sync + 'static;
 
     fn own(&self) -> Self::Owned;
 
@@ -170,6 +173,7 @@ impl<S: Shape, M: Map<S>> PeerMap<S, M> {
             Operation::Insert => self.map.insert(request, guard),
             Operation::Modify => tally.counted(self.map.modify(request, guard)),
             Operation::Delete => tally.found(self.map.delete(request, guard)),
+            Operation::Scan => tally.found(false),
         }
     }
 }
@@ -179,11 +183,15 @@ impl<S: Shape, M: Map<S>> Contender for PeerMap<S, M> {
         self.sizes
     }
 
+    fn is_ordered(&self) -> bool {
+        false
+    }
+
     fn run(
         &self,
         callers: &Callers,
         scripts: Vec<Script>,
-        orders: Orders,
+        orders: &Orders,
     ) -> Result<Vec<Finished>> {
         callers.run_on_threads(scripts, orders, || self)
     }

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::contender::{Callers, Contender};
-use crate::driver::{Orders, Outcome, Timing};
-use crate::traffic::{Operation, Script, Stream, Tally, Write};
+use crate::driver::{Orders, Outcome, Timing, Until};
+use crate::traffic::{Operation, Script, Stream, Tally, Write, greatest_key_word};
 
 const SWEEP_BATCH: u64 = 64;
 const SWEEP_BATCH_BYTES: u64 = 1 << 20;
 
-pub struct Session<'a> {
+pub struct Exercise<'a> {
     contender: &'a dyn Contender,
     callers: &'a Callers,
     batch: usize,
@@ -24,7 +24,7 @@ pub struct Session<'a> {
     tally: Tally,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Exercise<'a> {
     /// Runs `stream` on a contender that holds its keys.
     pub fn workload(
         contender: &'a dyn Contender,
@@ -52,13 +52,20 @@ impl<'a> Session<'a> {
     /// Runs all callers for `duration`, or to the end of a sweep. The outcome's time is from the
     /// first one's start to the last one's end.
     pub fn run(&mut self, duration: Option<Duration>, timing: Timing) -> Result<Outcome> {
+        let until = duration.map_or(Until::End, |span| Until::Deadline(Instant::now() + span));
+        self.run_until(until, timing)
+    }
+
+    /// Like [`run`](Self::run), with any kind of end.
+    pub fn run_until(&mut self, until: Until, timing: Timing) -> Result<Outcome> {
         let orders = Orders {
             sizes: self.contender.sizes(),
+            is_ordered: self.contender.is_ordered(),
             batch: self.batch,
             timing,
-            deadline: duration.map(|duration| Instant::now() + duration),
+            until,
         };
-        let finished = self.contender.run(self.callers, mem::take(&mut self.scripts), orders)?;
+        let finished = self.contender.run(self.callers, mem::take(&mut self.scripts), &orders)?;
         let first = finished.iter().map(|caller| caller.started).min();
         let last = finished.iter().map(|caller| caller.started + caller.outcome.elapsed).max();
 
@@ -72,10 +79,15 @@ impl<'a> Session<'a> {
         Ok(outcome)
     }
 
-    /// The tally of all rounds. Counters that fail their audit add an error to it.
+    /// The tally of all rounds. Counters that fail their audit add an error to it, and so do scans
+    /// that ran out before the last of the loaded keys.
     pub fn finish(self) -> Result<Tally> {
         let mut tally = self.tally;
-        if let Some(stream) = self.stream.filter(|stream| stream.mix.write == Write::Count) {
+        let Some(stream) = self.stream else { return Ok(tally) };
+        if stream.mix.write == Write::InsertAmongScans {
+            tally.errors += u64::from(tally.ran_out_before(greatest_key_word(stream.keys)));
+        }
+        if stream.mix.write == Write::Count {
             let last =
                 sweep(self.contender, self.callers, Operation::Modify, 0..stream.keys)?.tally;
             tally.errors += u64::from(!tally.counts_agree_with(&last));
@@ -90,9 +102,27 @@ pub fn load(contender: &dyn Contender, callers: &Callers, keys: Range<u64>) -> R
     sweep(contender, callers, Operation::Insert, keys)
 }
 
+/// How many keys are missing or wrong in a sample of those numbered `0..keys`. A contender that
+/// dropped inserts would look fast and small.
+#[cfg(feature = "peers")]
+pub fn read_back(contender: &dyn Contender, callers: &Callers, keys: u64) -> Result<u64> {
+    const KEYS_PER_TENTH: u64 = 10_000;
+    let errors = |tenth: Range<u64>| {
+        let sample = tenth.start..tenth.end.min(tenth.start + KEYS_PER_TENTH);
+        Ok(sweep(contender, callers, Operation::Read, sample)?.tally.errors)
+    };
+    tenths(keys).map(errors).sum()
+}
+
 /// Cuts the keys numbered `0..keys` into ten runs, for a load in stages.
 pub fn tenths(keys: u64) -> impl ExactSizeIterator<Item = Range<u64>> {
-    (0..10u32).map(u64::from).map(move |part| keys * part / 10..keys * (part + 1) / 10)
+    (0..10).map(move |part| stage(keys, part, 10))
+}
+
+/// One of `parts` equal runs of the keys numbered `0..keys`.
+pub fn stage(keys: u64, part: usize, parts: usize) -> Range<u64> {
+    let edge = |part: usize| keys * part as u64 / parts as u64;
+    edge(part)..edge(part + 1)
 }
 
 /// Applies `operation` once to each of `keys`, in batches.
@@ -103,5 +133,5 @@ pub fn sweep(
     keys: Range<u64>,
 ) -> Result<Outcome> {
     let batch = SWEEP_BATCH.min(contender.sizes().records_in(SWEEP_BATCH_BYTES)) as usize;
-    Session::sweep(contender, callers, batch, operation, keys).run(None, Timing::Off)
+    Exercise::sweep(contender, callers, batch, operation, keys).run(None, Timing::Off)
 }
