@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["shard", "message"],
     &["reshard"],
     &["dispatch", "worker"],
-    &["runtime", "sim", "models"],
+    &["runtime", "sim", "loom_models"],
     &["store", "table"],
     &["bin"],
 ];

@@ -2,8 +2,8 @@
 
 mod flight;
 mod lane;
-mod reroute;
 mod route;
+mod sweep;
 mod verdict;
 
 pub(crate) use flight::{Flight, Progress, WhenFull};

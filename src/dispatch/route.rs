@@ -5,12 +5,41 @@ use std::sync::atomic::{Ordering, fence};
 
 use crate::message::{Access, Sender};
 use crate::raw::system;
-use crate::routing::{Key, ShardIndex};
+use crate::routing::Key;
 use crate::shard::{
-    Atlas, Catalog, Held, Kind, Lens, Op, Patience, Reply, ShardSet, Site, Way, role,
+    Atlas, Catalog, Held, Kind, Lens, Op, Patience, Probe, Reply, Shard, ShardSet, Site, Way, role,
 };
-use crate::storage::{Shape, Sink, Spot};
+use crate::storage::{Shape, Sink};
 use crate::types::{CoreId, Error, NodeId, Refusal, StoreId};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Borrows {
+    Nowhere,
+    On(NodeId),
+    Everywhere,
+}
+
+/// A calling thread at one moment. It may be on another node by the next.
+#[derive(Clone, Copy)]
+pub(super) struct Caller {
+    pub(super) core: Option<CoreId>,
+    pub(super) borrows: Borrows,
+}
+
+impl Caller {
+    /// The way to a shard of `owner`.
+    #[inline(always)]
+    pub(super) fn way_to(self, atlas: &Atlas, owner: CoreId) -> Way {
+        match self.borrows {
+            _ if self.core == Some(owner) => Way::OnCore,
+            Borrows::Everywhere => Way::Borrowed,
+            Borrows::On(node) if atlas.roster.get(owner).is_some_and(|home| home.node == node) => {
+                Way::Borrowed
+            }
+            _ => Way::Mailed,
+        }
+    }
+}
 
 /// What callers know of a store. None of it changes.
 pub(crate) struct Dispatcher {
@@ -23,21 +52,18 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    /// The way from this thread, where it is now, to a shard of `owner`.
+    /// Where this thread is now.
     #[inline(always)]
-    pub(super) fn way_to(&self, atlas: &Atlas, owner: CoreId) -> Way {
-        if role::core_of(self.store) == Some(owner) {
-            Way::OnCore
-        } else if self.borrows && (self.nodes_by_cpu.is_empty() || self.is_near(atlas, owner)) {
-            Way::Borrowed
-        } else {
-            Way::Mailed
-        }
-    }
-
-    fn is_near(&self, atlas: &Atlas, owner: CoreId) -> bool {
-        let node = system::current_cpu().and_then(|cpu| self.nodes_by_cpu.get(cpu.index()));
-        atlas.roster.get(owner).is_some_and(|home| node == Some(&home.node))
+    pub(super) fn caller(&self) -> Caller {
+        let borrows = match &*self.nodes_by_cpu {
+            _ if !self.borrows => Borrows::Nowhere,
+            [] => Borrows::Everywhere,
+            nodes => {
+                let node = system::current_cpu().and_then(|cpu| nodes.get(cpu.index()));
+                node.map_or(Borrows::Nowhere, |&node| Borrows::On(node))
+            }
+        };
+        Caller { core: role::core_of(self.store), borrows }
     }
 
     pub(super) fn sender(&self) -> Sender {
@@ -69,33 +95,43 @@ pub(crate) struct Route<'a> {
     pub(crate) set: &'a ShardSet,
 }
 
+/// How long this thread waits for a held shard. A core has its mailbox to get back to.
+fn patience() -> Patience {
+    if role::is_core() { Patience::OWNER } else { Patience::BORROWER }
+}
+
 impl Route<'_> {
-    /// The terms on which this thread applies operations. A core has its mailbox to get back to.
+    /// The terms on which this thread, which is the core `own` if any, applies operations.
     #[inline(always)]
-    pub(super) fn access(self, way: Way) -> Access {
-        let patience = if role::is_core() { Patience::OWNER } else { Patience::BORROWER };
-        Access { way, patience: (!self.set.is_kept).then_some(patience) }
+    pub(super) fn access(self, atlas: &Atlas, own: Option<CoreId>) -> Access {
+        let patience = (!self.set.is_kept).then(patience);
+        Access { version: atlas.map.version, way: Way::Borrowed, own, patience }
     }
 
-    /// Does `op` on this thread, or returns `None` if it has to go in a flight.
+    /// Does `op` on this thread if it is a usual case. Otherwise it does nothing and gives `None`.
     #[inline(always)]
-    pub(crate) fn apply_here(
+    pub(crate) fn apply_quickly(
         self,
         lens: &Lens,
         shape: impl Shape,
         op: Op<'_>,
         sink: &mut impl Sink,
     ) -> Option<Reply> {
-        let index = lens.index_of(op.kind, op.key);
+        let atlas: &Atlas = lens;
         if op.kind.is_read() && self.dispatcher.reads_directly {
-            let spot = lens.shard(index).view.locate(op.key.hash);
-            return lens.read(shape, (index, spot), op, sink);
+            let index = atlas.index_of(op.key.hash, || (op.kind, op.key.bytes));
+            return lens.reader().read_quickly(
+                shape,
+                &atlas.probe(index, op.key.hash, 0),
+                (op.kind, op.key.bytes),
+                sink,
+            );
         }
-        let (mut held, way, spot) = self.hold(lens, shape, index, Some(op.key))?;
-        let reply = held.apply((way, lens.map.version), shape, spot, op, sink);
+        let (mut held, way, probe) = self.hold(atlas, shape, (op.kind, op.key))?;
+        let reply = held.apply_quickly((way, atlas.map.version), shape, probe.spot, op, sink);
         drop(held);
         publish_writes();
-        reply.ok()
+        reply
     }
 
     /// Runs `job` on this thread, or hands it back if it has to go in a flight.
@@ -110,16 +146,13 @@ impl Route<'_> {
     where
         F: FnOnce(Site<'_>) -> R,
     {
-        let record = (kind == Kind::Job).then_some(key);
-        let Some((mut held, way, spot)) =
-            self.hold(atlas, shape, atlas.index_of(kind, key), record)
-        else {
+        let Some((mut held, way, probe)) = self.hold(atlas, shape, (kind, key)) else {
             return Err(job);
         };
         let mut job = Some(job);
         let ran = held.run(
             (way, atlas.map.version),
-            (kind, key, spot),
+            (kind, key, probe.spot),
             #[inline(always)]
             |site| job.take().expect("a job runs once")(site),
         );
@@ -128,27 +161,34 @@ impl Route<'_> {
         ran.map_err(|_| job.expect("a detour comes before the job"))
     }
 
-    /// Takes a shard's latch, if this thread may. The misses for `key` come first, to keep the hold short.
+    /// Takes a shard's latch, if this thread may. The key's misses come first, to keep the hold short.
     #[inline(always)]
     fn hold<'a>(
         self,
         atlas: &'a Atlas,
         shape: impl Shape,
-        index: ShardIndex,
-        key: Option<Key<'_>>,
-    ) -> Option<(Held<'a>, Way, Spot)> {
-        let way = self.dispatcher.way_to(atlas, atlas.map.owner(index));
+        (kind, key): (Kind, Key<'_>),
+    ) -> Option<(Held<'a>, Way, Probe<'a>)> {
+        let index = atlas.index_of(key.hash, || (kind, key.bytes));
+        let way = self.dispatcher.caller().way_to(atlas, atlas.map.owner(index));
         if way == Way::Mailed {
             return None;
         }
-        let (shard, mut spot) = (atlas.shard(index), Spot::UNKNOWN);
-        if let Some(key) = key {
-            shard.prefetch_latch();
-            spot = shard.view.locate(key.hash);
-            shard.view.prefetch_record(shape, spot, key.hash, true);
+        let probe = atlas.probe(index, key.hash, 0);
+        probe.shard.prefetch_latch();
+        if kind != Kind::ShardJob {
+            probe.prefetch_record(shape, true);
         }
-        let held = Held::try_new(shard)
-            .or_else(|| self.access(way).patience?.retry(|| Held::try_new(shard)));
-        Some((held?, way, spot))
+        let held = Held::try_new(probe.shard).or_else(
+            #[inline(always)]
+            || self.wait_for(probe.shard),
+        )?;
+        Some((held, way, probe))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait_for(self, shard: &Shard) -> Option<Held<'_>> {
+        (!self.set.is_kept).then(patience)?.retry(|| Held::try_new(shard))
     }
 }

@@ -1,8 +1,8 @@
 //! What came of a flight that has landed.
 
 use super::Route;
-use super::flight::{Flight, Phase, Place};
-use crate::message::{Failure, Parcel};
+use super::flight::{Flight, Phase};
+use crate::message::{Entry, Failure};
 use crate::shard::{JobBox, Reply, Status};
 use crate::types::{Error, Outcome, Result};
 
@@ -10,27 +10,27 @@ impl Flight {
     /// The reply at `position`, and the buffer that has its value.
     #[inline(always)]
     pub(crate) fn reply(&self, route: Route<'_>, position: usize) -> Result<(Reply, &[u8])> {
-        let place = self.places.get(position).filter(|_| self.phase == Phase::Landed);
-        let Some(&Place { lane, index }) = place else { return Err(Error::NoSuchAnswer(position)) };
-        let Some(parcel) = &self.lanes[lane as usize].home else {
-            return Err(Error::Timeout(Outcome::Unknown));
-        };
-        let (_, reply, bytes) = parcel.reply(index);
-        match reply.status {
-            Status::Pending | Status::Failed | Status::Refused(_) => {
-                Err(self.explain(route, parcel, index))
+        match self.own.entries.get(position) {
+            Some(entry) if self.phase == Phase::Landed && entry.status.is_success() => {
+                Ok((entry.reply(), self.own.values()))
             }
-            _ => Ok((reply, bytes)),
+            entry => Err(self.explain(route, entry, position)),
         }
     }
 
     #[cold]
-    fn explain(&self, route: Route<'_>, parcel: &Parcel, index: u32) -> Error {
-        let (_, reply, _) = parcel.reply(index);
-        match (reply.status, parcel.failures.get(reply.number as usize)) {
+    #[inline(never)]
+    fn explain(&self, route: Route<'_>, entry: Option<&Entry>, position: usize) -> Error {
+        let Some(entry) = entry.filter(|_| self.phase == Phase::Landed) else {
+            return Error::NoSuchAnswer(position);
+        };
+        match (entry.status, self.own.failures.get(entry.reply().number as usize)) {
             (Status::Refused(refusal), _) => route.dispatcher.explain(refusal),
             (Status::Failed, Some(Failure::Error(error))) => error.clone(),
             (Status::Failed, _) => Error::Panicked,
+            (Status::Sent, _) => Error::Timeout(Outcome::Unknown),
+            (Status::ValueLost, _) if entry.kind.is_read() => Error::BatchTooLarge,
+            (Status::ValueLost, _) => Error::BatchTooLarge.into_partial(),
             _ => self.stop.clone().unwrap_or(Error::Closed),
         }
     }
@@ -38,15 +38,16 @@ impl Flight {
     /// Whether every operation was served. Resumes a closure's panic.
     #[inline]
     pub(crate) fn verdict(&mut self, route: Route<'_>) -> Result<()> {
-        let succeeded =
-            |&lane: &usize| self.lanes[lane].home.as_ref().is_some_and(|parcel| parcel.succeeded());
-        if self.active.iter().all(succeeded) { Ok(()) } else { self.first_failure(route) }
+        if self.own.has_failures || self.stop.is_some() {
+            self.first_failure(route)
+        } else {
+            Ok(())
+        }
     }
 
     #[cold]
     fn first_failure(&mut self, route: Route<'_>) -> Result<()> {
-        let parcels = self.lanes.iter_mut().filter_map(|lane| lane.home.as_mut());
-        for failure in parcels.flat_map(|parcel| &mut parcel.failures) {
+        for failure in &mut self.own.failures {
             if let Failure::Panic(payload) = failure
                 && let Some(payload) = payload.take()
             {
@@ -54,14 +55,11 @@ impl Flight {
             }
         }
         let (mut first, mut wrote) = (None, false);
-        for (position, &Place { lane, index }) in self.places.iter().enumerate() {
+        for (position, entry) in self.own.entries.iter().enumerate() {
             match self.reply(route, position) {
                 Err(error) if error.outcome() == Outcome::Unknown => return Err(error),
                 Err(error) => first = first.or(Some(error)),
-                Ok(_) => {
-                    let parcel = self.lanes[lane as usize].home.as_ref();
-                    wrote |= parcel.is_some_and(|parcel| !parcel.reply(index).0.is_read());
-                }
+                Ok(_) => wrote |= !entry.kind.is_read(),
             }
         }
         first.map_or(Ok(()), |error| Err(if wrote { error.into_partial() } else { error }))
@@ -69,6 +67,6 @@ impl Flight {
 
     /// The job of a flight that had just that one operation.
     pub(crate) fn only_job(&mut self) -> Option<&mut JobBox> {
-        self.lanes[self.places.first()?.lane as usize].home.as_mut()?.jobs.last_mut()?.as_mut()
+        self.own.jobs.first_mut()?.as_mut()
     }
 }

@@ -60,7 +60,8 @@ impl Shard {
     fn try_read(&self) -> Option<Option<Vec<u8>>> {
         let (key, mut words) = (tokenizer().key(KEY), Vec::<u64>::new());
         let spot = self.view.locate(key.hash);
-        let found = self.view.try_read(LAYOUT, spot, key, |found| found.copy_value(&mut words))?;
+        let found =
+            self.view.try_read(LAYOUT, spot, key.bytes, |found| found.copy_value(&mut words))?;
         Some(found.map(|span| span.unwrap().of(words.bytes()).to_vec()))
     }
 

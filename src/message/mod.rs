@@ -5,5 +5,5 @@ mod parcel;
 mod stages;
 
 pub(crate) use mailbox::{Mailbox, Sender, send_home};
-pub(crate) use parcel::{Failure, Parcel};
-pub(crate) use stages::{Access, Stages, WINDOW};
+pub(crate) use parcel::{Entry, Failure, Parcel};
+pub(crate) use stages::{Access, Probes, Stages, WINDOW, offsets};

@@ -1,12 +1,14 @@
-//! The message: operations on one table for one core. Their replies come back in the same buffers.
+//! A list of operations on one table, whose replies come to stand in the same buffers. A flight keeps
+//! its operations in one, and a message to a core is another.
 
 use std::any::Any;
 use std::ops::Range;
 
 use super::{Stages, WINDOW};
-use crate::routing::{Key, KeyHash, ShardIndex};
-use crate::shard::{Atlas, JobBox, Kind, Op, Reply, Status};
-use crate::storage::{Layout, Shape, Sink, Span, Spot};
+use crate::routing::{Key, KeyHash};
+use crate::shard::{JobBox, Kind, Op, Reply, Status};
+use crate::storage::{Shape, Sink, Span, reserve_within};
+use crate::types::limits::{MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS};
 use crate::types::{Error, Refusal, TableId};
 
 /// Stands for no value in a reply. No value is this long.
@@ -14,29 +16,30 @@ const NO_VALUE: u32 = u32::MAX;
 
 /// One operation while it is pending, and then its reply. Two fit in a cache line.
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
-    pub(super) hash: KeyHash,
+pub(crate) struct Entry {
+    pub(crate) hash: KeyHash,
     pub(super) number: u64,
     /// Where the key starts in the input, and then where the value starts in the output.
     at: u32,
     key_len: u32,
     value_len: u32,
-    pub(super) shard: ShardIndex,
-    pub(super) kind: Kind,
-    pub(super) status: Status,
+    pub(crate) kind: Kind,
+    pub(crate) status: Status,
 }
 
 impl Entry {
     #[inline(always)]
     pub(super) fn op<'a>(&self, shape: impl Shape, input: &'a [u8]) -> Op<'a> {
         let key_len = shape.layout().key.unwrap_or(self.key_len as usize);
-        let (key, rest) = input[self.at as usize..].split_at(key_len);
-        let key = Key { bytes: key, hash: self.hash };
-        Op { kind: self.kind, key, value: &rest[..self.value_len as usize], number: self.number }
+        let (bytes, value) = input
+            [self.at as usize..self.at as usize + key_len + self.value_len as usize]
+            .split_at(key_len);
+        Op { kind: self.kind, key: Key { bytes, hash: self.hash }, value, number: self.number }
     }
 
     /// The key as it was given. That of a job for a whole shard is a token, of any length.
-    pub(super) fn key<'a>(&self, input: &'a [u8]) -> Key<'a> {
+    #[inline(always)]
+    pub(crate) fn key<'a>(&self, input: &'a [u8]) -> Key<'a> {
         Key { bytes: Span { at: self.at, len: self.key_len }.of(input), hash: self.hash }
     }
 
@@ -44,6 +47,13 @@ impl Entry {
     pub(super) fn answer(&mut self, reply: Reply) {
         let Span { at, len } = reply.value.unwrap_or(Span { at: 0, len: NO_VALUE });
         (self.status, self.number, self.at, self.value_len) = (reply.status, reply.number, at, len);
+    }
+
+    #[inline(always)]
+    pub(crate) fn reply(&self) -> Reply {
+        let value =
+            (self.value_len != NO_VALUE).then_some(Span { at: self.at, len: self.value_len });
+        Reply { status: self.status, value, number: self.number }
     }
 }
 
@@ -58,91 +68,126 @@ pub(crate) enum Failure {
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Parcel {
-    pub(super) entries: Vec<Entry>,
-    pub(super) input: Vec<u8>,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) input: Vec<u8>,
     pub(crate) table: TableId,
-    /// That of the map which the entries' shards are from.
-    pub(crate) version: u64,
     pub(crate) stages: Option<&'static Stages>,
-    /// All entries before this one have their reply.
-    pub(super) next: usize,
+    /// No entry before this one is waiting to be served from this parcel.
+    pub(crate) next: usize,
     /// Whether any entry was refused or has failed.
-    pub(super) has_failures: bool,
+    pub(crate) has_failures: bool,
     pub(super) output: Vec<u64>,
-    /// Those of the window's entries, once it has been staged.
-    pub(super) spots: Vec<Spot>,
+    /// The number of a job's entry is its place here.
     pub(crate) jobs: Vec<Option<JobBox>>,
     /// The number of a failed entry is its place here.
     pub(crate) failures: Vec<Failure>,
 }
 
 impl Parcel {
-    /// Adds a job, and returns the number by which an operation names it.
-    pub(crate) fn add_job(&mut self, job: JobBox) -> Result<u64, Refusal> {
-        self.jobs.try_reserve(1)?;
-        self.jobs.push(Some(job));
-        Ok(self.jobs.len() as u64 - 1)
-    }
-
     /// Adds an operation, and returns its index.
     #[inline(always)]
-    pub(crate) fn push(&mut self, op: Op<'_>, shard: ShardIndex) -> Result<u32, Refusal> {
-        let (index, at) = (self.entries.len(), self.input.len());
-        self.input.try_reserve(op.key.bytes.len() + op.value.len())?;
-        self.entries.try_reserve(1)?;
-        self.input.extend_from_slice(op.key.bytes);
-        self.input.extend_from_slice(op.value);
+    pub(crate) fn push(&mut self, op: Op<'_>) -> Result<usize, Refusal> {
+        self.make_room(op.key.bytes.len() + op.value.len())?;
+        let (index, at) = (self.entries.len(), self.input.len() as u32);
+        let (key_len, value_len) = (op.key.bytes.len() as u32, op.value.len() as u32);
+        let Op { kind, key: Key { hash, .. }, number, .. } = op;
         self.entries.push(Entry {
-            hash: op.key.hash,
-            number: op.number,
-            at: at as u32,
-            key_len: op.key.bytes.len() as u32,
-            value_len: op.value.len() as u32,
-            shard,
-            kind: op.kind,
+            hash,
+            number,
+            at,
+            key_len,
+            value_len,
+            kind,
             status: Status::Pending,
         });
-        Ok(index as u32)
+        self.input.extend_from_slice(op.key.bytes);
+        self.input.extend_from_slice(op.value);
+        Ok(index)
     }
 
-    /// The operation at `index` and its job, if it has no reply yet. The job leaves the parcel.
-    pub(crate) fn take_pending(&mut self, index: u32) -> Option<(Op<'_>, Option<JobBox>)> {
-        let entry =
-            self.entries.get(index as usize).filter(|entry| entry.status == Status::Pending)?;
-        let job = entry.kind.is_job().then(|| self.jobs[entry.number as usize].take()).flatten();
-        Some((entry.op(Layout { key: None, value: None }, &self.input), job))
+    pub(crate) fn push_job(
+        &mut self,
+        (kind, key): (Kind, Key<'_>),
+        job: JobBox,
+    ) -> Result<usize, Refusal> {
+        self.jobs.try_reserve(1)?;
+        let index = self.push(Op { kind, key, value: &[], number: self.jobs.len() as u64 })?;
+        self.jobs.push(Some(job));
+        Ok(index)
     }
 
-    /// Frees the room of requests once none is pending.
-    pub(crate) fn forget_requests(&mut self) {
-        self.input.clear();
-        self.spots.clear();
-    }
-
-    /// Routes the pending entries by `atlas`, if another version routed them.
     #[inline(always)]
-    pub(super) fn check_route(&mut self, atlas: &Atlas) {
-        if self.version != atlas.map.version {
-            self.route_again(atlas);
+    fn make_room(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let is_full = self.entries.len() == self.entries.capacity()
+            || self.input.capacity() - self.input.len() < bytes;
+        if is_full { self.grow(bytes) } else { Ok(()) }
+    }
+
+    /// No buffer grows past its limit, so the limits need no look while there is room.
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, bytes: usize) -> Result<(), Refusal> {
+        reserve_within(&mut self.entries, 1, MAX_BATCH_OPERATIONS)?;
+        reserve_within(&mut self.input, bytes, MAX_BATCH_BYTES)
+    }
+
+    /// Copies the entry at `index` to a message, which takes its job, and marks it as sent.
+    #[inline]
+    pub(crate) fn send(&mut self, index: usize, message: &mut Self) -> Result<(), Refusal> {
+        let entry = &mut self.entries[index];
+        let bytes = Span { at: entry.at, len: entry.key_len + entry.value_len }.of(&self.input);
+        message.make_room(bytes.len())?;
+        let mut copy = Entry { at: message.input.len() as u32, ..*entry };
+        if entry.kind.is_job() {
+            message.jobs.try_reserve(1)?;
+            copy.number = message.jobs.len() as u64;
+            message.jobs.push(self.jobs[entry.number as usize].take());
         }
+        message.entries.push(copy);
+        message.input.extend_from_slice(bytes);
+        entry.status = Status::Sent;
+        Ok(())
+    }
+
+    /// Takes the replies and jobs from a message that is back, given the index here of each of its
+    /// entries. One that it did not serve is pending again.
+    #[inline]
+    pub(crate) fn receive(&mut self, message: &mut Self, origins: &[u32]) {
+        let (values_at, failures_at) = (self.output.len() as u32 * 8, self.failures.len() as u64);
+        if self.output.is_empty() && message.output.len() > self.output.capacity() {
+            std::mem::swap(&mut self.output, &mut message.output);
+        }
+        let stored = self.output.fill_words(message.output.iter().map(|&word| u64::from_le(word)));
+        if !message.jobs.is_empty() {
+            self.failures.append(&mut message.failures);
+            let jobs = origins
+                .iter()
+                .map(|&origin| self.entries[origin as usize])
+                .filter(|own| own.kind.is_job());
+            jobs.zip(&mut message.jobs)
+                .for_each(|(own, job)| self.jobs[own.number as usize] = job.take());
+        }
+        for (&origin, served) in origins.iter().zip(&message.entries) {
+            let own = &mut self.entries[origin as usize];
+            match (served.status, stored) {
+                (Status::Pending, _) => own.status = Status::Pending,
+                (Status::Failed, _) => {
+                    own.answer(Reply { number: failures_at + served.number, ..served.reply() })
+                }
+                (_, Err(_)) if served.value_len != NO_VALUE => own.answer(Status::ValueLost.into()),
+                _ => *own = Entry { at: values_at.wrapping_add(served.at), ..*served },
+            }
+        }
+        self.has_failures |= message.has_failures || stored.is_err();
     }
 
     #[cold]
-    fn route_again(&mut self, atlas: &Atlas) {
-        for entry in &mut self.entries[self.next..] {
-            // One that has its reply has lost its key, but must still name some shard.
-            let is_pending = entry.status == Status::Pending;
-            entry.shard = if is_pending {
-                atlas.index_of(entry.kind, entry.key(&self.input))
-            } else {
-                ShardIndex::default()
-            };
-        }
-        self.version = atlas.map.version;
-        self.spots.clear();
+    pub(crate) fn refuse(&mut self, index: usize, refusal: Refusal) {
+        self.entries[index].answer(refusal.into());
+        self.has_failures = true;
     }
 
-    /// Refuses every entry that has no reply yet.
+    /// Refuses every entry that is pending.
     pub(crate) fn refuse_rest(&mut self, refusal: Refusal) {
         let pending = self.entries.iter_mut().filter(|entry| entry.status == Status::Pending);
         pending.for_each(|entry| entry.answer(refusal.into()));
@@ -154,24 +199,16 @@ impl Parcel {
         self.entries.len() - self.next
     }
 
-    /// Whether every entry has been served, and none refused.
-    #[inline]
-    pub(crate) fn succeeded(&self) -> bool {
-        self.remaining() == 0 && !self.has_failures
-    }
-
     /// The entries that go through the stages together next.
     #[inline(always)]
-    pub(super) fn window(&self) -> Range<usize> {
+    pub(crate) fn window(&self) -> Range<usize> {
         self.next..self.entries.len().min(self.next + WINDOW)
     }
 
-    /// The kind of an operation, its reply, and the buffer that has the reply's value.
+    /// The buffer that has the values of the replies.
     #[inline(always)]
-    pub(crate) fn reply(&self, index: u32) -> (Kind, Reply, &[u8]) {
-        let Entry { kind, status, number, at, value_len: len, .. } = self.entries[index as usize];
-        let value = (len != NO_VALUE).then_some(Span { at, len });
-        (kind, Reply { status, value, number }, self.output.bytes())
+    pub(crate) fn values(&self) -> &[u8] {
+        self.output.bytes()
     }
 
     #[inline]
@@ -179,7 +216,6 @@ impl Parcel {
         self.entries.clear();
         self.input.clear();
         self.output.clear();
-        self.spots.clear();
         (self.next, self.has_failures) = (0, false);
         if !self.jobs.is_empty() {
             self.jobs.clear();

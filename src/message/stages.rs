@@ -1,12 +1,16 @@
 //! Serves a parcel one window at a time, in three stages: prefetch the buckets, prefetch the records,
-//! apply. Whoever has several parcels takes them all through each stage, so that their misses overlap.
+//! and read or apply. Whoever has several windows takes them all through each stage, so that their
+//! misses overlap.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::parcel::{Entry, Failure, Parcel};
+use arrayvec::ArrayVec;
+
+use super::parcel::{Failure, Parcel};
 use crate::raw::{prefetch, prefetch_for_write};
-use crate::shard::{Atlas, Detour, Held, Lens, Patience, Reply, Status, Way};
+use crate::shard::{Atlas, Detour, Held, Kind, Lens, Op, Patience, Probe, Reply, Status, Way};
 use crate::storage::{Shape, Spot};
+use crate::types::CoreId;
 
 /// As many lookups as a CPU can have under way, and one for each bit of a mask.
 pub(crate) const WINDOW: usize = 64;
@@ -14,37 +18,52 @@ pub(crate) const WINDOW: usize = 64;
 /// The most of a buffer that is fetched when a parcel arrives.
 const PREFETCH_BYTES: usize = 8 << 10;
 
+/// The entries of a window that have been through the first stage.
+pub(crate) type Probes<'a> = ArrayVec<Probe<'a>, WINDOW>;
+
 /// The terms on which a thread applies a window.
 #[derive(Clone, Copy)]
 pub(crate) struct Access {
+    /// That of the atlas which the probes are from.
+    pub(crate) version: u64,
+    /// The way for each owner's shards but those of `own`, which is `OnCore`.
     pub(crate) way: Way,
+    pub(crate) own: Option<CoreId>,
     /// How long to wait for a held shard. `None` where only owners write, so that a latch which this
     /// thread cannot take is that of another core's shard.
     pub(crate) patience: Option<Patience>,
 }
 
-/// The stages that depend on the table's shape, compiled for it.
+/// The later stages, compiled for a table's shape.
 pub(crate) struct Stages {
-    prefetch_records: fn(&Parcel, &Atlas),
-    read_window: fn(&mut Parcel, &Lens) -> bool,
-    apply_window: fn(&mut Parcel, &Atlas, Access) -> Result<(), Detour>,
+    /// The flag says whether the records are to be written.
+    pub(crate) prefetch_records: fn(&[Probe<'_>], bool),
+    /// Reads directly. It stops with `false` at a read that fails, since a later read of that key must
+    /// not see an older value than it will.
+    pub(crate) read: fn(&mut Parcel, &Lens, &[Probe<'_>]) -> bool,
+    /// After a detour, no later entry for the same key has been applied.
+    pub(crate) apply: fn(&mut Parcel, &[Probe<'_>], Access) -> Result<(), Detour>,
 }
 
 impl Stages {
     pub(crate) fn of<S: Shape + Default>() -> &'static Self {
-        const {
-            &Self {
-                prefetch_records: prefetch_records::<S>,
-                read_window: read_window::<S>,
-                apply_window: apply_window::<S>,
-            }
-        }
+        const { &Self { prefetch_records: prefetch_records::<S>, read: read::<S>, apply: apply::<S> } }
     }
+}
+
+/// The offsets of the set bits of a mask, lowest first.
+#[inline(always)]
+pub(crate) fn offsets(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let offset = (mask != 0).then_some(mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        offset
+    })
 }
 
 impl Parcel {
     #[inline(always)]
-    fn stages(&self) -> &'static Stages {
+    pub(crate) fn stages(&self) -> &'static Stages {
         self.stages.expect("a parcel is addressed before it is served")
     }
 
@@ -62,66 +81,48 @@ impl Parcel {
         lines(&self.output).for_each(prefetch);
     }
 
-    /// The first stage.
+    /// The first stage for all pending entries of the window, which are routed afresh.
     #[inline]
-    pub(crate) fn prefetch_buckets(&mut self, atlas: &Atlas) {
-        self.check_route(atlas);
-        let window = &self.entries[self.window()];
-        self.spots.clear();
-        self.spots.extend(window.iter().map(|entry| {
-            let view = &atlas.shard(entry.shard).view;
-            let spot = view.locate(entry.hash);
-            view.prefetch_bucket(spot);
-            spot
-        }));
+    pub(crate) fn probe_window<'a>(&self, atlas: &'a Atlas, probes: &mut Probes<'a>) {
+        for (offset, entry) in self.entries[self.window()].iter().enumerate() {
+            if entry.status == Status::Pending {
+                let index =
+                    atlas.index_of(entry.hash, || (entry.kind, entry.key(&self.input).bytes));
+                probes.push(atlas.probe(index, entry.hash, offset));
+            }
+        }
     }
 
-    /// The second stage. Both may be left out.
-    #[inline]
-    pub(crate) fn prefetch_records(&mut self, atlas: &Atlas) {
-        self.check_route(atlas);
-        (self.stages().prefetch_records)(self, atlas);
-    }
-
-    /// The last stage of a parcel of direct reads, with the lens of the first. It stops with `false` at
-    /// a read that fails, since a later read of that key must not see an older value than it will.
-    #[inline]
-    pub(crate) fn read_window(&mut self, lens: &Lens) -> bool {
-        (self.stages().read_window)(self, lens)
-    }
-
-    /// The last stage. After a detour, no later entry for the same key has been applied.
-    #[inline]
-    pub(crate) fn apply_window(&mut self, atlas: &Atlas, access: Access) -> Result<(), Detour> {
-        self.check_route(atlas);
-        (self.stages().apply_window)(self, atlas, access)
-    }
-
-    #[inline(always)]
-    fn finish_window(&mut self) {
-        self.next = self.window().end;
-        self.spots.clear();
-    }
-
-    /// Applies the entry at `offset` in the window.
     #[inline(always)]
     fn apply(
         &mut self,
         held: &mut Held<'_>,
-        way: Way,
+        route: (Way, u64),
         shape: impl Shape,
-        offset: usize,
+        probe: &Probe<'_>,
     ) -> Result<(), Detour> {
-        let spot = self.spots.get(offset).copied().unwrap_or(Spot::UNKNOWN);
-        let entry = &mut self.entries[self.next + offset];
-        if entry.kind.is_job() {
-            return self.run_job(held, way, spot, self.next + offset);
+        let index = self.next + probe.offset();
+        let Self { entries, input, output, has_failures, .. } = self;
+        let entry = &mut entries[index];
+        // Each common kind gets code of its own, with nothing in it of the others.
+        macro_rules! quickly {
+            ($($kind:ident),*) => {
+                match entry.kind {
+                    $(Kind::$kind => {
+                        let op = Op { kind: Kind::$kind, ..entry.op(shape, input) };
+                        if let Some(reply) = held.apply_quickly(route, shape, probe.spot, op, output) {
+                            entry.answer(reply);
+                            return Ok(());
+                        }
+                    })*
+                    Kind::Job | Kind::ShardJob => return self.run_job(held, route, probe.spot, index),
+                    _ => {}
+                }
+            };
         }
-        let op = entry.op(shape, &self.input);
-        let reply = held.apply((way, self.version), shape, spot, op, &mut self.output)?;
-        if matches!(reply.status, Status::Refused(_)) {
-            self.has_failures = true;
-        }
+        quickly!(Put, Get, Delete, Incr);
+        let reply = held.apply(route, entry.op(shape, input), output)?;
+        *has_failures |= matches!(reply.status, Status::Refused(_));
         entry.answer(reply);
         Ok(())
     }
@@ -130,18 +131,17 @@ impl Parcel {
     fn run_job(
         &mut self,
         held: &mut Held<'_>,
-        way: Way,
+        route: (Way, u64),
         spot: Spot,
         index: usize,
     ) -> Result<(), Detour> {
         let entry = &mut self.entries[index];
         let job = self.jobs[entry.number as usize].as_mut().expect("a pending entry has its job");
-        let ran =
-            held.run((way, self.version), (entry.kind, entry.key(&self.input), spot), |site| {
-                // A job works on a copy and commits it last, so a panic leaves the shard as it was.
-                let ran = catch_unwind(AssertUnwindSafe(|| job.run(site)));
-                ran.map_err(|payload| Failure::Panic(Some(payload)))?.map_err(Failure::Error)
-            })?;
+        let ran = held.run(route, (entry.kind, entry.key(&self.input), spot), |site| {
+            // A job works on a copy and commits it last, so a panic leaves the shard as it was.
+            let ran = catch_unwind(AssertUnwindSafe(|| job.run(site)));
+            ran.map_err(|payload| Failure::Panic(Some(payload)))?.map_err(Failure::Error)
+        })?;
         let reply = match ran {
             Ok(Ok(())) => Status::Ran.into(),
             Ok(Err(failure)) => {
@@ -164,95 +164,85 @@ fn lines<T>(buffer: &[T]) -> impl Iterator<Item = *const u8> {
     (0..bytes).step_by(64).map(move |offset| start.wrapping_add(offset))
 }
 
-fn prefetch_records<S: Shape + Default>(parcel: &Parcel, atlas: &Atlas) {
-    for (entry, &spot) in parcel.entries[parcel.window()].iter().zip(&parcel.spots) {
-        let view = &atlas.shard(entry.shard).view;
-        view.prefetch_record(S::default(), spot, entry.hash, !entry.kind.is_read());
+fn prefetch_records<S: Shape + Default>(probes: &[Probe<'_>], write: bool) {
+    if write {
+        probes.iter().for_each(
+            #[inline(always)]
+            |probe| probe.prefetch_record(S::default(), true),
+        );
+    } else {
+        probes.iter().for_each(
+            #[inline(always)]
+            |probe| probe.prefetch_record(S::default(), false),
+        );
     }
 }
 
-fn read_window<S: Shape + Default>(parcel: &mut Parcel, lens: &Lens) -> bool {
-    let (shape, window) = (S::default(), parcel.window());
-    let Parcel { entries, input, output, spots, .. } = parcel;
-    for (entry, &spot) in entries[window].iter_mut().zip(&*spots) {
-        let op = entry.op(shape, input);
-        let Some(reply) = lens.read(shape, (entry.shard, spot), op, output) else { return false };
-        entry.answer(reply);
+fn read<S: Shape + Default>(parcel: &mut Parcel, lens: &Lens, probes: &[Probe<'_>]) -> bool {
+    let (shape, reader, window) = (S::default(), lens.reader(), parcel.window());
+    let (entries, input, output) =
+        (&mut parcel.entries[window], &parcel.input[..], &mut parcel.output);
+    for probe in probes {
+        let entry = &mut entries[probe.offset()];
+        if entry.kind == Kind::Get
+            && let Some(reply) = reader.read_quickly(
+                shape,
+                probe,
+                (Kind::Get, entry.op(shape, input).key.bytes),
+                output,
+            )
+        {
+            entry.answer(reply);
+        } else if let Some(reply) = lens.read(shape.layout(), entry.op(shape, input), output) {
+            entry.answer(reply);
+        } else {
+            return false;
+        }
     }
-    parcel.finish_window();
     true
 }
 
-fn apply_window<S: Shape + Default>(
+fn apply<S: Shape + Default>(
     parcel: &mut Parcel,
-    atlas: &Atlas,
+    probes: &[Probe<'_>],
     access: Access,
 ) -> Result<(), Detour> {
-    let (window, Access { way, mut patience }) = (parcel.window(), access);
-    let groups = Groups::of(&parcel.entries[window.clone()], atlas, patience.is_some());
-    let mut pending = groups.pending;
+    let Access { version, way, own, mut patience } = access;
+    // The probes of each shard, modulo the length, so that a latch which others want is taken once.
+    let by_shard = patience.filter(|_| probes.len() > 1).map(|_| {
+        let mut by_shard = [0u64; WINDOW];
+        for (place, probe) in probes.iter().enumerate() {
+            by_shard[probe.index.get() % WINDOW] |= 1 << place;
+            probe.shard.prefetch_latch();
+        }
+        by_shard
+    });
+    let mut pending = u64::MAX.unbounded_shr((WINDOW - probes.len()) as u32);
     while pending != 0 {
         // One pass over the shards with work, skipping those that are held.
         let (before, mut untried) = (pending, pending);
         while untried != 0 {
-            let first = untried.trailing_zeros() as usize;
-            let shard = atlas.shard(parcel.entries[window.start + first].shard);
-            let mut group = groups.with(first, &parcel.entries[window.clone()]) & pending;
+            let first = &probes[untried.trailing_zeros() as usize];
+            let group = match &by_shard {
+                Some(by_shard) => by_shard[first.index.get() % WINDOW] & pending,
+                None => untried & untried.wrapping_neg(),
+            };
             untried &= !group;
-            let Some(mut held) = Held::try_new(shard) else {
+            let Some(mut held) = Held::try_new(first.shard) else {
                 patience.ok_or(Detour::Moved)?;
                 continue;
             };
-            pending &= !group;
-            while group != 0 {
-                parcel.apply(&mut held, way, S::default(), group.trailing_zeros() as usize)?;
-                group &= group - 1;
+            let way = if own == Some(first.shard.owner()) { Way::OnCore } else { way };
+            for place in offsets(group) {
+                if probes[place].index == first.index {
+                    parcel.apply(&mut held, (way, version), S::default(), &probes[place])?;
+                    pending &= !(1 << place);
+                }
             }
         }
         if pending == before && !patience.as_mut().is_some_and(Patience::wait) {
             return Err(Detour::Held);
         }
     }
-    parcel.finish_window();
     Ok(())
-}
-
-/// The pending entries of a window by shard, as masks, so that each latch is taken once.
-struct Groups {
-    pending: u64,
-    /// By the shard's number modulo the length. Missing where latches cost nothing and are never held.
-    by_shard: Option<[u64; WINDOW]>,
-}
-
-impl Groups {
-    #[inline(always)]
-    fn of(window: &[Entry], atlas: &Atlas, is_contended: bool) -> Self {
-        let mark =
-            |pending: u64, entry: &Entry| pending << 1 | u64::from(entry.status == Status::Pending);
-        let pending = window.iter().rev().fold(0, mark);
-        let by_shard = is_contended.then(|| {
-            let mut by_shard = [0; WINDOW];
-            for (offset, entry) in window.iter().enumerate() {
-                by_shard[entry.shard.get() % WINDOW] |= 1 << offset;
-                atlas.shard(entry.shard).prefetch_latch();
-            }
-            by_shard
-        });
-        Self { pending, by_shard }
-    }
-
-    /// The entries to apply together with the one at `first`.
-    #[inline(always)]
-    fn with(&self, first: usize, window: &[Entry]) -> u64 {
-        let Some(by_shard) = &self.by_shard else { return 1 << first };
-        let shard = window[first].shard;
-        let mut group = by_shard[shard.get() % WINDOW];
-        let mut others = group & !(1 << first);
-        while others != 0 {
-            let offset = others.trailing_zeros();
-            group &= !(u64::from(window[offset as usize].shard != shard) << offset);
-            others &= others - 1;
-        }
-        group
-    }
 }

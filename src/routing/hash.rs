@@ -1,8 +1,8 @@
 //! The hash of a key, and which of its bits decide what.
 
-use rapidhash::v3::{RapidSecrets, rapidhash_v3_micro_inline};
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_inline};
 
-/// Version 1 of the key hash: rapidhash V3 "micro" with avalanche, with secrets made from the seed.
+/// Version 1 of the key hash: rapidhash V3, with secrets made from the seed.
 /// It is the same on every platform.
 #[derive(Clone, Copy)]
 pub(crate) struct KeyHasher(RapidSecrets);
@@ -14,7 +14,7 @@ impl KeyHasher {
 
     #[inline(always)]
     pub(crate) fn hash(&self, key: &[u8]) -> KeyHash {
-        KeyHash(rapidhash_v3_micro_inline::<true, false>(key, &self.0))
+        KeyHash(rapidhash_v3_inline::<true, true, false>(key, &self.0))
     }
 }
 
@@ -34,6 +34,11 @@ pub(crate) type Position = u32;
 pub(crate) struct KeyHash(pub(super) u64);
 
 impl KeyHash {
+    /// In a hash table, the hash of the keys at this token.
+    pub(crate) fn of_token(token: &[u8]) -> Self {
+        Self(super::word_at(token, 0))
+    }
+
     /// The token of the key in a hash table.
     #[inline(always)]
     pub(crate) fn token(self) -> [u8; 8] {

@@ -1,10 +1,11 @@
 //! The routing map: token ranges to shards to cores, as plain, numbered data.
 
-use super::{Bounds, Fences, Key, Order, Token, TokenBytes, Tokenizer, word_at};
+use super::{Bounds, Fences, KeyHash, Token, TokenBytes, Tokenizer, word_at};
 use crate::types::{CoreId, ShardId};
 
-/// So many slots for each shard that a search seldom takes a second step.
-const SLOTS_PER_SHARD: usize = 16;
+/// So many slots for each shard that few have more than one.
+const SLOTS_PER_SHARD: usize = 32;
+const SEVERAL: ShardIndex = ShardIndex(u16::MAX);
 
 /// A shard's place in one version of the map.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,8 +35,6 @@ pub(crate) struct Cut {
 
 #[derive(Clone, Copy)]
 struct Part {
-    /// The greatest hash in the range, if all ranges start at whole hashes.
-    last_hash: u64,
     id: ShardId,
     core: CoreId,
     is_automatic: bool,
@@ -46,7 +45,7 @@ pub(crate) struct RoutingMap {
     /// Rises with each change.
     pub(crate) version: u64,
     parts: Vec<Part>,
-    /// The first shard that has any hash with these top bits. Empty unless shards start at whole hashes.
+    /// In a hash table, the shard that has all hashes with these top bits, or [`SEVERAL`]. Else empty.
     by_top_bits: Vec<ShardIndex>,
     shift: u32,
     starts: Fences,
@@ -56,7 +55,6 @@ pub(crate) struct RoutingMap {
 impl RoutingMap {
     pub(crate) fn new(cuts: &[Cut], tokenizer: &Tokenizer) -> Self {
         let part = |(cut, id): (&Cut, u32)| Part {
-            last_hash: 0,
             id: ShardId::new(id),
             core: cut.core,
             is_automatic: cut.is_automatic,
@@ -64,7 +62,7 @@ impl RoutingMap {
         let mut map = Self {
             version: 1,
             parts: cuts.iter().zip(0..).map(part).collect(),
-            by_top_bits: Vec::from_iter(tokenizer.cuts_at_hashes().then(ShardIndex::default)),
+            by_top_bits: Vec::from_iter((!tokenizer.is_ordered()).then_some(SEVERAL)),
             shift: 0,
             starts: cuts.iter().map(|cut| cut.start.as_bytes()).collect(),
             next_id: cuts.len() as u32,
@@ -77,47 +75,27 @@ impl RoutingMap {
         if self.by_top_bits.is_empty() {
             return;
         }
-        for (index, part) in self.parts.iter_mut().enumerate() {
-            part.last_hash =
-                self.starts.get(index + 1).map_or(u64::MAX, |next| word_at(next, 0) - 1);
-        }
         let bits = (self.len() * SLOTS_PER_SHARD).next_power_of_two().ilog2().min(16);
         self.shift = 64 - bits;
         self.by_top_bits.clear();
-        for (index, part) in self.parts.iter().enumerate() {
-            self.by_top_bits
-                .resize((part.last_hash >> self.shift) as usize + 1, ShardIndex::new(index));
+        for index in self.indexes() {
+            let end = self.bounds(index).end.map_or(1 << 64, |end| u128::from(word_at(end, 0)));
+            let whole_slots = ((end >> self.shift) as usize).max(self.by_top_bits.len());
+            self.by_top_bits.resize(whole_slots, index);
+            self.by_top_bits.resize(end.div_ceil(1 << self.shift) as usize, SEVERAL);
         }
+    }
+
+    /// The shard of a key, where its hash alone decides that in one step. Otherwise its token does.
+    #[inline(always)]
+    pub(crate) fn index_of_hash(&self, hash: KeyHash) -> Option<ShardIndex> {
+        self.by_top_bits
+            .get((hash.0 >> self.shift) as usize)
+            .copied()
+            .filter(|&index| index != SEVERAL)
     }
 
     #[inline(always)]
-    pub(crate) fn index_of(&self, tokenizer: &Tokenizer, key: Key<'_>) -> ShardIndex {
-        match tokenizer.order {
-            Order::Hashes => self.index_of_hash(key.hash.0),
-            _ => self.index_of_ordered(tokenizer, key.bytes),
-        }
-    }
-
-    #[inline(never)]
-    fn index_of_ordered(&self, tokenizer: &Tokenizer, key: &[u8]) -> ShardIndex {
-        match tokenizer.order {
-            Order::Keys => ShardIndex::new(self.starts.part_of(key)),
-            _ if tokenizer.cuts_at_hashes() => {
-                self.index_of_hash(tokenizer.hasher.hash(tokenizer.partition(key)).0)
-            }
-            _ => self.index_of_token(tokenizer.token(key, &mut TokenBytes::new())),
-        }
-    }
-
-    #[inline(always)]
-    fn index_of_hash(&self, hash: u64) -> ShardIndex {
-        let mut index = self.by_top_bits[(hash >> self.shift) as usize].get();
-        while hash > self.parts[index].last_hash {
-            index += 1;
-        }
-        ShardIndex::new(index)
-    }
-
     pub(crate) fn index_of_token(&self, token: &[u8]) -> ShardIndex {
         ShardIndex::new(self.starts.part_of(token))
     }

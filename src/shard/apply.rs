@@ -1,42 +1,50 @@
 //! What each operation means, for the writer and for a direct reader.
 
-use super::{Kind, Op, Reply, Status};
-use crate::storage::{Located, Scratch, Shape, Sink, Span, Spot, View, Writer};
+use super::{Kind, Op, Patience, Reply, Status};
+use crate::storage::{Layout, Located, Scratch, Shape, Sink, Span, Spot, View, Writer};
 use crate::types::{Refusal, Version};
 
 /// Enough to outlast a writer that is in the middle of one record, and not one that has lost its CPU.
-const DIRECT_TRIES: usize = 64;
+const DIRECT_PATIENCE: Patience = Patience { spins: 64, yields: 0 };
 
-/// Reads without the shard's latch. Gives `None` if the operation has to go to the writer.
+/// One try at a read without the shard's latch. Gives `None`, with the sink as it was, if it failed.
 #[inline(always)]
-pub(super) fn read_directly(
+pub(super) fn try_read(
     view: &View,
     shape: impl Shape,
-    mut spot: Spot,
+    spot: Spot,
+    (kind, key): (Kind, &[u8]),
+    sink: &mut impl Sink,
+) -> Option<Result<Reply, Refusal>> {
+    let before = sink.mark();
+    match view.try_read(
+        shape,
+        spot,
+        key,
+        #[inline(always)]
+        |found| read(kind, found, sink),
+    ) {
+        Some(found) => Some(found.unwrap_or(Ok(Status::Absent.into()))),
+        None => {
+            sink.rewind(before);
+            None
+        }
+    }
+}
+
+/// Reads without the shard's latch. Gives `None` if the operation has to go to the writer.
+pub(super) fn read_directly(
+    view: &View,
+    layout: Layout,
     op: Op<'_>,
     sink: &mut impl Sink,
 ) -> Option<Reply> {
-    for _ in 0..DIRECT_TRIES {
-        let before = sink.mark();
-        match view.try_read(
-            shape,
-            spot,
-            op.key,
-            #[inline(always)]
-            |found| read(op.kind, found, sink),
-        ) {
-            Some(None) => return Some(Status::Absent.into()),
-            Some(Some(Ok(reply))) if op.kind != Kind::GetVersioned || reply.number != 0 => {
-                return Some(reply);
-            }
-            Some(Some(_)) => return None,
-            None => {
-                sink.rewind(before);
-                spot = view.locate_again(op.key.hash);
-            }
-        }
-    }
-    None
+    let attempt =
+        || try_read(view, layout, view.locate(op.key.hash), (op.kind, op.key.bytes), sink);
+    let reply = DIRECT_PATIENCE.retry(attempt)?.ok()?;
+    let lacks_version =
+        op.kind == Kind::GetVersioned && reply.status == Status::Present && reply.number == 0;
+    (!lacks_version).then_some(reply)
 }
 
 #[inline(always)]
@@ -50,8 +58,9 @@ fn number(version: Option<Version>) -> u64 {
     version.map_or(0, Version::get)
 }
 
-/// Applies any operation but a job. A refusal changes nothing. Gives `None`, having done nothing, if
-/// the key is not here and `owns_key` cannot vouch that it belongs here.
+/// Applies any operation but a job, at a confirmed `spot`. A refusal changes nothing. Gives `None`,
+/// having done nothing, if the search gave up, or if the key is not here and `owns_key` cannot vouch
+/// that it belongs here.
 #[inline(always)]
 pub(super) fn apply(
     mut writer: Writer<'_>,
@@ -61,8 +70,7 @@ pub(super) fn apply(
     sink: &mut impl Sink,
     owns_key: impl FnOnce() -> bool,
 ) -> Result<Option<Reply>, Refusal> {
-    let spot = writer.view.confirm(spot, op.key.hash).ok_or(Refusal::Gone)?;
-    let old = writer.find(shape, spot, op.key);
+    let Some(old) = writer.view.find(shape, spot, op.key.bytes) else { return Ok(None) };
     if old.is_none() && !owns_key() {
         return Ok(None);
     }

@@ -3,7 +3,31 @@
 use std::sync::Arc;
 
 use super::{Kind, Roster, Shard};
-use crate::routing::{Key, RoutingMap, ShardIndex, Tokenizer};
+use crate::routing::{Key, KeyHash, RoutingMap, ShardIndex, TokenBytes, Tokenizer};
+use crate::storage::{Shape, Spot};
+
+/// A lookup that has begun.
+#[derive(Clone, Copy)]
+pub(crate) struct Probe<'a> {
+    pub(crate) shard: &'a Shard,
+    pub(crate) spot: Spot,
+    pub(crate) index: ShardIndex,
+    offset: u8,
+}
+
+impl Probe<'_> {
+    /// The place of its operation in the window.
+    #[inline(always)]
+    pub(crate) fn offset(&self) -> usize {
+        self.offset.into()
+    }
+
+    /// The second stage.
+    #[inline(always)]
+    pub(crate) fn prefetch_record(&self, shape: impl Shape, write: bool) {
+        self.shard.view.prefetch_record(shape, self.spot, write);
+    }
+}
 
 /// It never changes once it is published.
 #[derive(Clone)]
@@ -27,12 +51,41 @@ impl Atlas {
         &self.shards[index.get()]
     }
 
+    /// The shard of an operation, whose kind and key are looked at only if its hash does not decide.
     #[inline(always)]
-    pub(crate) fn index_of(&self, kind: Kind, key: Key<'_>) -> ShardIndex {
-        match kind {
-            Kind::ShardJob => self.map.index_of_token(key.bytes),
-            _ => self.map.index_of(&self.tokenizer, key),
-        }
+    pub(crate) fn index_of<'a>(
+        &self,
+        hash: KeyHash,
+        op: impl FnOnce() -> (Kind, &'a [u8]),
+    ) -> ShardIndex {
+        self.map.index_of_hash(hash).unwrap_or_else(
+            #[inline(always)]
+            || self.index_by_token(op()),
+        )
+    }
+
+    #[inline(never)]
+    fn index_by_token(&self, (kind, key): (Kind, &[u8])) -> ShardIndex {
+        let mut buffer = TokenBytes::new();
+        self.map.index_of_token(if kind == Kind::ShardJob {
+            key
+        } else {
+            self.tokenizer.token(key, &mut buffer)
+        })
+    }
+
+    /// The address of a job for the shard that has a token.
+    pub(crate) fn address(token: &[u8]) -> (Kind, Key<'_>) {
+        (Kind::ShardJob, Key { bytes: token, hash: KeyHash::of_token(token) })
+    }
+
+    /// The first stage of a lookup: finds the key's bucket and starts to fetch it.
+    #[inline(always)]
+    pub(crate) fn probe(&self, index: ShardIndex, hash: KeyHash, offset: usize) -> Probe<'_> {
+        let shard = &**self.shard(index);
+        let spot = shard.view.locate(hash);
+        shard.view.prefetch_bucket(spot);
+        Probe { shard, spot, index, offset: offset as u8 }
     }
 
     /// The keys in the table.

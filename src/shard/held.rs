@@ -8,23 +8,23 @@ use super::state::{Guarded, count};
 use super::{Chore, Claim, Detour, Home, Kind, Op, Patience, Reply, Shard, Site, Way, apply, role};
 use crate::raw::LatchGuard;
 use crate::routing::Key;
-use crate::storage::{Shape, Sink, Slice, Spot, Writer};
+use crate::storage::{Compact, Shape, Sink, Slice, Spot, Writer};
 use crate::types::Refusal;
 
 /// A shard whose latch this thread has.
 pub(crate) struct Held<'a> {
-    shard: &'a Arc<Shard>,
+    shard: &'a Shard,
     guarded: LatchGuard<'a, Guarded>,
 }
 
 impl<'a> Held<'a> {
     #[inline(always)]
-    pub(crate) fn try_new(shard: &'a Arc<Shard>) -> Option<Self> {
+    pub(crate) fn try_new(shard: &'a Shard) -> Option<Self> {
         Some(Self { shard, guarded: shard.hot.latch.try_hold()? })
     }
 
     /// For a core, or for a thread that holds another shard and so must not wait long.
-    pub(crate) fn briefly_wait_for(shard: &'a Arc<Shard>) -> Option<Self> {
+    pub(crate) fn briefly_wait_for(shard: &'a Shard) -> Option<Self> {
         Patience::OWNER.retry(|| Self::try_new(shard))
     }
 
@@ -39,36 +39,48 @@ impl<'a> Held<'a> {
         (Writer { records, view: &self.shard.view }, claim)
     }
 
-    /// Applies an operation that a map of `version` routed here.
+    /// Applies an operation that a map of `version` routed here, if it is a usual case. Otherwise it
+    /// does nothing and gives `None`, and the operation is one for [`apply`](Self::apply).
     #[inline(always)]
-    pub(crate) fn apply(
+    pub(crate) fn apply_quickly(
         &mut self,
         (way, version): (Way, u64),
         shape: impl Shape,
         spot: Spot,
         op: Op<'_>,
         sink: &mut impl Sink,
-    ) -> Result<Reply, Detour> {
+    ) -> Option<Reply> {
         let shard = self.shard;
-        let reply = match apply::apply(self.writer(), shape, spot, op, sink, || {
-            shard.is_settled_by(version)
-        }) {
-            Ok(Some(reply)) => reply,
-            Ok(None) => self.apply_by_claim(op, sink)?,
-            Err(refusal) => refusal.into(),
-        };
+        if !shard.view.is_current(spot) {
+            return None;
+        }
+        let owns_key = || shard.is_settled_by(version);
+        let reply =
+            apply::apply(self.writer(), Compact(shape), spot, op, sink, owns_key).ok()??;
         count(&shard.hot.operations[way as usize], 1);
-        Ok(reply)
+        Some(reply)
     }
 
-    #[cold]
+    /// Applies any operation that a map of `version` routed here, unless there is a detour.
     #[inline(never)]
-    fn apply_by_claim(&mut self, op: Op<'_>, sink: &mut impl Sink) -> Result<Reply, Detour> {
-        self.at_holder(op.key, |held| {
-            let layout = held.guarded.records.layout();
-            let applied = apply::apply(held.writer(), layout, Spot::UNKNOWN, op, sink, || true);
-            applied.map_or_else(Reply::from, |reply| reply.expect("the claim has been checked"))
-        })
+    pub(crate) fn apply(
+        &mut self,
+        (way, version): (Way, u64),
+        op: Op<'_>,
+        sink: &mut impl Sink,
+    ) -> Result<Reply, Detour> {
+        let mut apply = |held: &mut Held<'_>| {
+            let (layout, writer) = (held.guarded.records.layout(), held.writer());
+            let spot = writer.view.confirm(Spot::UNKNOWN, op.key.hash).ok_or(Refusal::Gone)?;
+            Ok::<_, Refusal>(
+                apply::apply(writer, layout, spot, op, sink, || true)?
+                    .expect("the shard has the key's range"),
+            )
+        };
+        let is_sure = self.shard.is_settled_by(version) || self.shard.view.is_gone();
+        let applied = if is_sure { apply(self) } else { self.at_holder(op.key, apply)? };
+        count(&self.shard.hot.operations[way as usize], 1);
+        Ok(applied.unwrap_or_else(Reply::from))
     }
 
     /// Does `work` on the shard that has the key: this one, or the target of its transit.
@@ -174,9 +186,9 @@ impl<'a> Held<'a> {
 
     #[cold]
     fn tell_owner(&mut self) {
-        let Guarded { records, owner, set, .. } = &mut *self.guarded;
-        if records.take_alarm() {
-            owner.chores.push(Chore::Tidy(self.shard.clone()));
+        let Guarded { records, owner, set, this, .. } = &mut *self.guarded;
+        if let Some(this) = this.upgrade().filter(|_| records.take_alarm()) {
+            owner.chores.push(Chore::Tidy(this));
         }
         if let Some(size) = records.take_size() {
             self.shard.size_bytes.store(size, Relaxed);
@@ -190,7 +202,7 @@ impl<'a> Held<'a> {
 impl Drop for Held<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let (shard, records) = (&**self.shard, &self.guarded.records);
+        let (shard, records) = (self.shard, &self.guarded.records);
         shard.hot.added.store(records.len().wrapping_sub(shard.adopted.load(Relaxed)), Relaxed);
         shard.hot.bytes.store(records.bytes(), Relaxed);
         if records.has_news() {

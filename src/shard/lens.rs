@@ -5,54 +5,77 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::state::count;
-use super::{Atlas, Op, Reply, Status, apply};
-use crate::routing::ShardIndex;
-use crate::storage::{Shape, Sink, Spot};
+use super::{Atlas, Kind, Op, Probe, Reply, Status, apply};
+use crate::storage::{Compact, Layout, Shape, Sink};
 use crate::types::Bug;
 
 pub(crate) struct Lens {
     pub(crate) atlas: Arc<Atlas>,
+    /// That of the atlas.
+    pub(super) version: u64,
     /// This thread's direct reads of each shard. They are handed in when the lens drops.
     pub(super) reads: Box<[AtomicU64]>,
 }
 
+/// The little of a lens that most reads need, to be kept in registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    version: u64,
+    reads: &'a [AtomicU64],
+}
+
+impl Reader<'_> {
+    /// One try at a read of the usual kind. It gives `None` for anything else, which is then a case for
+    /// [`Lens::read`].
+    #[inline(always)]
+    pub(crate) fn read_quickly(
+        self,
+        shape: impl Shape,
+        probe: &Probe<'_>,
+        (kind, key): (Kind, &[u8]),
+        sink: &mut impl Sink,
+    ) -> Option<Reply> {
+        if kind == Kind::GetVersioned {
+            return None;
+        }
+        let reply =
+            apply::try_read(&probe.shard.view, Compact(shape), probe.spot, (kind, key), sink)?
+                .ok()?;
+        if reply.status == Status::Absent && !probe.shard.is_settled_by(self.version) {
+            return None;
+        }
+        count(&self.reads[probe.index.get()], 1);
+        Some(reply)
+    }
+}
+
 impl Lens {
     pub(crate) fn new(atlas: Arc<Atlas>) -> Self {
-        Self { reads: atlas.shards.iter().map(|_| AtomicU64::new(0)).collect(), atlas }
+        let reads = atlas.shards.iter().map(|_| AtomicU64::new(0)).collect();
+        Self { version: atlas.map.version, reads, atlas }
+    }
+
+    #[inline(always)]
+    pub(crate) fn reader(&self) -> Reader<'_> {
+        Reader { version: self.version, reads: &self.reads }
     }
 
     /// Reads without the shard's latch. Gives `None` if the operation has to go to the writer.
-    #[inline(always)]
-    pub(crate) fn read(
-        &self,
-        shape: impl Shape,
-        (index, spot): (ShardIndex, Spot),
-        op: Op<'_>,
-        sink: &mut impl Sink,
-    ) -> Option<Reply> {
+    #[inline(never)]
+    pub(crate) fn read(&self, layout: Layout, op: Op<'_>, sink: &mut impl Sink) -> Option<Reply> {
+        let index = self.index_of(op.key.hash, || (op.kind, op.key.bytes));
         let shard = self.shard(index);
-        let mut reply = apply::read_directly(&shard.view, shape, spot, op, sink)?;
-        if reply.status == Status::Absent && !shard.is_settled_by(self.map.version) {
-            reply = self.read_target(shape, index, op, sink)?;
+        let mut reply = apply::read_directly(&shard.view, layout, op, sink)?;
+        if reply.status == Status::Absent && !shard.is_settled_by(self.version) {
+            // The record may have gone where the shard's records are going. Only a hit says anything.
+            let (_, target) = self.transit.filter(|transit| transit.0 == index)?;
+            reply = apply::read_directly(&self.shard(target).view, layout, op, sink)?;
+            if reply.status == Status::Absent && !Bug::ReadTrustsMiss.is_planted() {
+                return None;
+            }
         }
         count(&self.reads[index.get()], 1);
         Some(reply)
-    }
-
-    /// Looks for a key where its shard's records are going. Only a hit says anything.
-    #[cold]
-    #[inline(never)]
-    fn read_target(
-        &self,
-        shape: impl Shape,
-        source: ShardIndex,
-        op: Op<'_>,
-        sink: &mut impl Sink,
-    ) -> Option<Reply> {
-        let (_, target) = self.transit.filter(|transit| transit.0 == source)?;
-        let view = &self.shard(target).view;
-        let reply = apply::read_directly(view, shape.layout(), view.locate(op.key.hash), op, sink)?;
-        (reply.status == Status::Present || Bug::ReadTrustsMiss.is_planted()).then_some(reply)
     }
 }
 

@@ -20,7 +20,7 @@ mod set;
 mod state;
 mod walk;
 
-pub(crate) use atlas::Atlas;
+pub(crate) use atlas::{Atlas, Probe};
 pub(crate) use catalog::Catalog;
 pub(crate) use chores::{Chore, Chores};
 pub(crate) use claim::{Claim, Transit};

@@ -48,8 +48,6 @@ pub(crate) struct Op<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
-    /// Not applied yet.
-    Pending,
     /// The key had no record.
     Absent,
     /// The key had a record.
@@ -58,9 +56,22 @@ pub(crate) enum Status {
     Conflict,
     /// A job ran to its end.
     Ran,
+    /// Not applied yet.
+    Pending,
+    /// In a message to its owner.
+    Sent,
+    /// Applied, but there was no room for the value that it gave.
+    ValueLost,
     /// A job returned an error or panicked.
     Failed,
     Refused(Refusal),
+}
+
+impl Status {
+    #[inline(always)]
+    pub(crate) fn is_success(self) -> bool {
+        matches!(self, Self::Absent | Self::Present | Self::Conflict | Self::Ran)
+    }
 }
 
 /// Why an operation has to be tried again.

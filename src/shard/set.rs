@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -152,20 +151,26 @@ impl ShardSet {
         self.version.load(Ordering::Acquire)
     }
 
-    /// The newest atlas. This takes a lock, which [`lens`](Self::lens) does not.
+    /// The newest atlas. This takes a lock, which [`with_lens`](Self::with_lens) does not.
     pub(crate) fn atlas(&self) -> Arc<Atlas> {
         unpoisoned(self.newest.lock()).atlas.clone()
     }
 
-    /// This thread's lens on the newest atlas.
+    /// Lends `work` this thread's lens on the newest atlas.
     #[inline(always)]
-    pub(crate) fn lens(&self) -> LensGuard<'_> {
+    pub(crate) fn with_lens<R>(&self, work: impl FnOnce(&Lens) -> R) -> R {
         let home = self.lenses.get().unwrap_or_else(|| self.first_lens());
+        // It is taken out meanwhile, so that a call from a closure makes another and replaces nothing
+        // that is in use. After a panic the next call makes a new one.
         let lens = match home.take() {
-            Some(lens) if lens.map.version == self.version() => lens,
+            Some(lens) if lens.version == self.version() => lens,
             stale => self.new_lens(stale),
         };
-        LensGuard { home, lens: Some(lens) }
+        let result = work(&lens);
+        if let Some(other) = home.replace(Some(lens)) {
+            drop_rarely(other);
+        }
+        result
     }
 
     #[cold]
@@ -189,7 +194,7 @@ impl ShardSet {
         lens
     }
 
-    /// Has the next [`lens`](Self::lens) show `atlas`, as if the thread had lost its CPU just after
+    /// Has the next lens show `atlas`, as if the thread had lost its CPU just after
     /// taking it.
     #[cfg(all(test, not(coreshard_loom)))]
     pub(crate) fn delay_lens(&self, atlas: Arc<Atlas>) {
@@ -263,24 +268,6 @@ impl ShardSet {
     }
 }
 
-/// A thread's lens while it is in use. A call made meanwhile, from a closure, makes another.
-pub(crate) struct LensGuard<'a> {
-    home: &'a Cell<Option<Arc<Lens>>>,
-    lens: Option<Arc<Lens>>,
-}
-
-impl Deref for LensGuard<'_> {
-    type Target = Lens;
-
-    #[inline(always)]
-    fn deref(&self) -> &Lens {
-        self.lens.as_ref().expect("only a drop takes the lens")
-    }
-}
-
-impl Drop for LensGuard<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.home.set(self.lens.take());
-    }
-}
+#[cold]
+#[inline(never)]
+fn drop_rarely(_: Arc<Lens>) {}

@@ -53,6 +53,7 @@ pub(super) struct Guarded {
     pub(super) claim: Claim,
     pub(super) owner: Arc<Home>,
     pub(super) set: Weak<ShardSet>,
+    pub(super) this: Weak<Shard>,
 }
 
 impl Shard {
@@ -63,9 +64,10 @@ impl Shard {
         set: Weak<ShardSet>,
     ) -> Arc<Self> {
         let node = records.arena().node();
-        let guarded = Guarded { records, claim: Claim::of(range), owner: owner.clone(), set };
+        let guarded =
+            |this| Guarded { records, claim: Claim::of(range), owner: owner.clone(), set, this };
         let (added, bytes, operations, adopted, size_bytes, direct_reads) = Default::default();
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
             view,
             settled_at: sync::AtomicU64::new(0),
             node,
@@ -73,7 +75,13 @@ impl Shard {
             adopted,
             size_bytes,
             direct_reads,
-            hot: Hot { added, bytes, operations, latch: Latch::new(guarded, owner.keeper) }.into(),
+            hot: Hot {
+                added,
+                bytes,
+                operations,
+                latch: Latch::new(guarded(this.clone()), owner.keeper),
+            }
+            .into(),
         })
     }
 
@@ -89,6 +97,7 @@ impl Shard {
         self.settled_at.store(version.unwrap_or(u64::MAX), Relaxed);
     }
 
+    #[inline(always)]
     pub(crate) fn owner(&self) -> CoreId {
         CoreId::new(self.owner.load(Relaxed))
     }

@@ -56,7 +56,7 @@ fn spread(
     };
     visit(&words[0], u64::from_le_bytes(*first) << (8 * skew), u64::MAX << (8 * skew));
     let (whole, tail) = bytes[8 - skew..].as_chunks();
-    for (word, chunk) in words[1..=whole.len()].iter().zip(whole) {
+    for (word, chunk) in words[1..][..whole.len()].iter().zip(whole) {
         visit(word, u64::from_le_bytes(*chunk), u64::MAX);
     }
     if !tail.is_empty() {

@@ -16,6 +16,9 @@ use crate::routing::{KeyHash, Position};
 pub(super) struct Link(pub(super) u32);
 
 impl Link {
+    /// Outside every arena, so that a read which follows it fails.
+    pub(super) const NOWHERE: Self = Self(1 << 31);
+
     pub(super) fn new(page: u32, depth: u32) -> Self {
         Self(page * PAGE_WORDS as u32 + depth)
     }

@@ -44,6 +44,19 @@ fn bucket_at(arena: &[AtomicU64], word: usize) -> Bucket<'_> {
     Bucket::at(arena, word).expect("a segment lies in its arena")
 }
 
+/// The record in a slot that has one.
+#[inline(always)]
+pub(super) fn located_at(
+    arena: &[AtomicU64],
+    shape: impl Shape,
+    bucket_word: usize,
+    slot: usize,
+) -> Located<'_> {
+    let bucket = bucket_at(arena, bucket_word);
+    let address = bucket.address(slot);
+    Located { bucket, bucket_word, slot, address, record: Record::stored_at(arena, address, shape) }
+}
+
 /// The first empty slot from `home` on. Counts the key in each bucket that it passes.
 #[inline(always)]
 pub(super) fn claim_slot(arena: &[AtomicU64], home: usize) -> (Bucket<'_>, usize) {
@@ -86,13 +99,9 @@ pub(super) fn for_each_in<'a>(
     }
     let mut scratch = Scratch::default();
     for &(bucket_word, slot) in &slots {
-        let (bucket_word, slot) = (bucket_word as usize, slot as usize);
-        let bucket = bucket_at(arena, bucket_word);
-        let address = bucket.address(slot);
-        let record = Record::stored_at(arena, address, shape);
-        let key = record.key(&mut scratch);
-        let hash = hasher.hash(&key[..shape.layout().key.unwrap_or(key.len())]);
-        visit(hash, Located { bucket, bucket_word, slot, address, record });
+        let located = located_at(arena, shape, bucket_word as usize, slot as usize);
+        let key = located.record.key(&mut scratch);
+        visit(hasher.hash(&key[..shape.layout().key.unwrap_or(key.len())]), located);
     }
 }
 

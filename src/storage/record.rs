@@ -28,7 +28,23 @@ pub(crate) struct Layout {
 
 /// A source of a [`Layout`]. Hot code is compiled for a constant one, and cold code reads it.
 pub(crate) trait Shape: Copy + Send + 'static {
+    /// Whether a search gives up when it meets a full record.
+    const IS_COMPACT: bool = false;
+
     fn layout(self) -> Layout;
+}
+
+/// A shape for code that leaves full records to other code, and so knows where each part of one is.
+#[derive(Clone, Copy)]
+pub(crate) struct Compact<S>(pub(crate) S);
+
+impl<S: Shape> Shape for Compact<S> {
+    const IS_COMPACT: bool = true;
+
+    #[inline(always)]
+    fn layout(self) -> Layout {
+        self.0.layout()
+    }
 }
 
 impl Shape for Layout {

@@ -106,7 +106,7 @@ impl<'a> Writer<'a> {
     /// Finds a key. `spot` has been confirmed since the last change to the shard.
     #[inline(always)]
     pub(crate) fn find(&self, shape: impl Shape, spot: Spot, key: Key<'_>) -> Option<Located<'a>> {
-        self.view.find(shape, spot, key)
+        self.view.find(shape, spot, key.bytes).flatten()
     }
 
     /// Gives `key` a value, where `old` is what [`find`](Self::find) has just returned for it. The
@@ -137,32 +137,57 @@ impl<'a> Writer<'a> {
                     );
                 }
             }
-            Some(old) if fits_in_place_of(old, extent) => {
-                let record = self.record_at(old.address, extent);
-                self.change(
-                    old,
-                    #[inline(always)]
-                    || record.write(key.bytes, value, version),
-                );
-                self.records.size_words =
-                    self.records.size_words + extent.words() - old.record.words.len();
-            }
-            Some(old) => {
-                let address = self.allocate(key.hash, extent)?;
-                self.record_at(address, extent).write(key.bytes, value, version);
-                self.repoint(shape, old, address);
-                self.free(key.hash, old);
-            }
-            None => self.insert(
+            _ => self.write_anew(
                 shape,
                 spot,
-                key.hash,
-                extent,
-                #[inline(always)]
-                |record| record.write(key.bytes, value, version),
+                old.map(|old| (old.bucket_word, old.slot)),
+                (key, value, version),
             )?,
         }
         Ok(version)
+    }
+
+    /// The rest of [`write`](Self::write), kept apart so that an overwrite has its registers to itself.
+    #[inline(never)]
+    fn write_anew(
+        &mut self,
+        shape: impl Shape,
+        spot: Spot,
+        old: Option<(usize, usize)>,
+        (Key { bytes: key, hash }, value, version): (Key<'_>, &[u8], Option<Version>),
+    ) -> Result<(), Refusal> {
+        let Layout { key: key_width, value: value_width } = shape.layout();
+        let (key, value) =
+            (&key[..key_width.unwrap_or(key.len())], &value[..value_width.unwrap_or(value.len())]);
+        let extent = Extent::of(shape, key.len(), value.len(), version.is_some());
+        let Some((bucket_word, slot)) = old else {
+            return match version {
+                None => self.insert(
+                    shape,
+                    spot,
+                    hash,
+                    Extent::of(shape, key.len(), value.len(), false),
+                    #[inline(always)]
+                    |new| new.write(key, value, None),
+                ),
+                _ => self.insert(shape.layout(), spot, hash, extent, |new| {
+                    new.write(key, value, version)
+                }),
+            };
+        };
+        let old = index::located_at(self.view.arena(), shape, bucket_word, slot);
+        if fits_in_place_of(old, extent) {
+            let record = self.record_at(old.address, extent);
+            self.change(old, || record.write(key, value, version));
+            self.records.size_words =
+                self.records.size_words + extent.words() - old.record.words.len();
+        } else {
+            let address = self.allocate(hash, extent)?;
+            self.record_at(address, extent).write(key, value, version);
+            self.repoint(shape, old, address);
+            self.free(hash, old);
+        }
+        Ok(())
     }
 
     /// Adds a record for a key that has none. `fill` writes it.
@@ -209,7 +234,7 @@ impl<'a> Writer<'a> {
         old: Located<'a>,
     ) {
         self.change(old, || old.bucket.set_tag(old.slot, 0));
-        index::release_path(self.view.arena(), spot.home, old.bucket_word);
+        index::release_path(self.view.arena(), spot.home(), old.bucket_word);
         self.count(hash, -1);
         self.with_order(
             shape,
@@ -280,7 +305,7 @@ impl<'a> Writer<'a> {
             }
             spot = self.view.locate(hash);
         }
-        Ok(spot.home)
+        Ok(spot.home())
     }
 
     #[inline(always)]

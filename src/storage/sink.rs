@@ -36,11 +36,12 @@ pub(crate) trait Sink {
     fn rewind(&mut self, _mark: usize) {}
 }
 
-/// Holds one value, which is known to fit.
+/// Holds one value, if it fits.
 impl<const WORDS: usize> Sink for [u64; WORDS] {
     #[inline(always)]
     fn fill_words(&mut self, words: impl ExactSizeIterator<Item = u64>) -> Result<u32, Refusal> {
-        self.iter_mut().zip(words).for_each(|(place, word)| *place = word.to_le());
+        let places = self.get_mut(..words.len()).ok_or(Refusal::OutOfMemory)?;
+        places.iter_mut().zip(words).for_each(|(place, word)| *place = word.to_le());
         Ok(0)
     }
 
@@ -50,13 +51,16 @@ impl<const WORDS: usize> Sink for [u64; WORDS] {
     }
 }
 
+/// Room on the stack for a value of the usual size.
+pub(crate) type Small = [u64; 32];
+
 /// Collects one value after another.
 impl Sink for Vec<u64> {
     #[inline(always)]
     fn fill_words(&mut self, words: impl ExactSizeIterator<Item = u64>) -> Result<u32, Refusal> {
         let at = self.len();
         if words.len() > self.capacity() - at {
-            grow(self, words.len())?;
+            reserve_within(self, words.len(), MAX_BATCH_BYTES / 8)?;
         }
         self.extend(words.map(u64::to_le));
         Ok(at as u32 * 8)
@@ -78,19 +82,28 @@ impl Sink for Vec<u64> {
     }
 }
 
+/// Makes room for `more` items, doubling as a `Vec` does but never to a capacity above `most`.
 #[cold]
-fn grow(buffer: &mut Vec<u64>, words: usize) -> Result<(), Refusal> {
-    const MAX_WORDS: usize = MAX_BATCH_BYTES / 8;
-    if buffer.len() + words > MAX_WORDS {
+#[inline(never)]
+pub(crate) fn reserve_within<T>(
+    buffer: &mut Vec<T>,
+    more: usize,
+    most: usize,
+) -> Result<(), Refusal> {
+    let len = buffer.len();
+    if len + more > most {
         return Err(Refusal::BatchTooLarge);
     }
-    Ok(buffer.try_reserve_exact(words.max(buffer.len()).min(MAX_WORDS - buffer.len()))?)
+    if len + more > buffer.capacity() {
+        buffer.try_reserve_exact(more.max(len).max(4).min(most - len))?;
+    }
+    Ok(())
 }
 
 /// Holds one value at a time: on the stack if it is small, and else in a pooled buffer.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    small: [u64; 32],
+    small: Small,
     large: Option<Pooled<Vec<u64>>>,
     is_large: bool,
 }

@@ -278,8 +278,11 @@ impl<'a> Writer<'a> {
     /// Removes every record at once. Their pages wait for [`Records::free_remains`].
     pub(crate) fn clear(&mut self) {
         let runs: Vec<Run> = self.runs().collect();
-        self.view.set_root(Link::default());
-        self.view.new_epoch();
+        // No read may find the shard empty while an earlier one can still find a record in it.
+        for root in [Link::NOWHERE, Link::default()] {
+            self.view.set_root(root);
+            self.view.new_epoch();
+        }
         let records = &mut *self.records;
         records.remains.extend(runs);
         (records.index, records.heap, records.large) = Default::default();

@@ -11,7 +11,7 @@ use super::record::{Address, Extent, Layout, Record, Shape};
 use super::sink::{Sink, Span};
 use crate::raw::sync::{AtomicU32, AtomicU64, Ordering, fence};
 use crate::raw::{Region, prefetch, prefetch_for_write};
-use crate::routing::{Key, KeyHash};
+use crate::routing::KeyHash;
 use crate::types::{Refusal, Version};
 
 /// The epoch's lowest bit: the table has been dropped.
@@ -21,16 +21,23 @@ const TRUSTED_BYTES: usize = 1024;
 /// Beyond this much of a record, the CPU's own prefetcher has seen the pattern.
 const PREFETCH_WORDS: usize = 64;
 
-/// A key's home bucket as of one epoch.
+/// A key's home bucket as of one epoch, and its tag.
 #[derive(Clone, Copy)]
 pub(crate) struct Spot {
     epoch: u64,
-    pub(super) home: usize,
+    home: u32,
+    tag: u8,
 }
 
 impl Spot {
     /// Good for no epoch, so that whoever is given it finds the home afresh.
-    pub(crate) const UNKNOWN: Self = Self { epoch: u64::MAX, home: 0 };
+    pub(crate) const UNKNOWN: Self = Self { epoch: u64::MAX, home: 0, tag: 0 };
+
+    /// The word at which the bucket starts.
+    #[inline(always)]
+    pub(super) fn home(self) -> usize {
+        self.home as usize
+    }
 }
 
 /// A record, and the slot that points at it.
@@ -111,50 +118,45 @@ impl View {
         // With the flag cleared, a spot in a dropped table matches no epoch.
         let epoch = self.epoch.load(Ordering::Acquire) & !GONE;
         let segment = self.directory().segment(hash.position());
-        Spot { epoch, home: segment.home(hash) }
+        Spot { epoch, home: segment.home(hash) as u32, tag: hash.tag() }
     }
 
-    /// For a reader that was disturbed: gives the writer a moment, and starts over.
-    #[cold]
-    #[inline(never)]
-    pub(crate) fn locate_again(&self, hash: KeyHash) -> Spot {
-        std::hint::spin_loop();
-        self.locate(hash)
+    /// For the writer: whether `spot` still holds. None does in a table that is gone.
+    #[inline(always)]
+    pub(crate) fn is_current(&self, spot: Spot) -> bool {
+        self.epoch.load(Ordering::Relaxed) == spot.epoch
     }
 
     /// For the writer: `spot` if it still holds, else a new one, or `None` if the table is gone.
     #[inline(always)]
     pub(crate) fn confirm(&self, spot: Spot, hash: KeyHash) -> Option<Spot> {
-        let epoch = self.epoch.load(Ordering::Relaxed);
-        if epoch == spot.epoch {
+        if self.is_current(spot) {
             Some(spot)
         } else {
-            (epoch & GONE == 0).then(|| self.locate(hash))
+            (!self.is_gone()).then(|| self.locate(hash))
         }
     }
 
     /// The first stage of a batch.
     #[inline(always)]
     pub(crate) fn prefetch_bucket(&self, spot: Spot) {
-        prefetch(self.arena().as_ptr().wrapping_add(spot.home));
+        prefetch(self.arena().as_ptr().wrapping_add(spot.home()));
     }
 
     /// The second stage of a batch: fetches the records that may be the key's, or else the next
     /// bucket if the search will go on.
     #[inline(always)]
-    pub(crate) fn prefetch_record(
-        &self,
-        shape: impl Shape,
-        spot: Spot,
-        hash: KeyHash,
-        write: bool,
-    ) {
-        let Some(bucket) = Bucket::at(self.arena(), spot.home) else { return };
-        let start = self.arena().as_ptr();
+    pub(crate) fn prefetch_record(&self, shape: impl Shape, spot: Spot, write: bool) {
+        let arena = self.arena();
+        let Some(bucket) = Bucket::at(arena, spot.home()) else { return };
         let head = bucket.head();
-        let candidates = bucket.tagged(head, hash.tag());
-        if candidates.is_empty() && head.overflow() > 0 {
-            prefetch(start.wrapping_add(next_bucket(spot.home)));
+        let candidates = bucket.tagged(head, spot.tag);
+        if candidates.is_empty() && (head.overflow() > 0 || write && bucket.vacant().is_empty()) {
+            prefetch(arena.as_ptr().wrapping_add(next_bucket(spot.home())));
+        }
+        // A value of one word is written with no change to its bucket.
+        if write && (candidates.is_empty() || shape.layout().value.is_none_or(|bytes| bytes > 8)) {
+            prefetch_for_write(arena.as_ptr().wrapping_add(spot.home()));
         }
         for slot in candidates {
             self.prefetch_address(shape, bucket.address(slot), write);
@@ -170,8 +172,9 @@ impl View {
             }
             _ => self.typical_words.load(Ordering::Relaxed) as usize,
         };
+        let first = self.arena().as_ptr().wrapping_add(address.word());
         let fetch = |word| {
-            let line = self.arena().as_ptr().wrapping_add(address.word() + word);
+            let line = first.wrapping_add(word);
             if write { prefetch_for_write(line) } else { prefetch(line) }
         };
         (0..words.saturating_sub(1)).step_by(8).for_each(fetch);
@@ -185,28 +188,33 @@ impl View {
         &self,
         shape: impl Shape,
         spot: Spot,
-        key: Key<'_>,
+        key: &[u8],
         visit: impl FnOnce(Located<'_>) -> T,
     ) -> Option<Option<T>> {
-        self.search::<true, T>(shape, spot, key, visit)
+        self.search::<true, T, _>(shape, spot, key, visit)
     }
 
-    /// The writer's search, which nothing can disturb. `spot` has been confirmed.
+    /// The writer's search, with a confirmed `spot`. Nothing disturbs it, but a compact one may give up.
     #[inline(always)]
-    pub(super) fn find(&self, shape: impl Shape, spot: Spot, key: Key<'_>) -> Option<Located<'_>> {
-        self.search::<false, _>(shape, spot, key, |located| located).flatten()
-    }
-
-    #[inline(always)]
-    fn search<'a, const CHECKED: bool, T>(
-        &'a self,
+    pub(crate) fn find(
+        &self,
         shape: impl Shape,
         spot: Spot,
-        key: Key<'_>,
+        key: &[u8],
+    ) -> Option<Option<Located<'_>>> {
+        self.search::<false, _, _>(shape, spot, key, |located| located)
+    }
+
+    #[inline(always)]
+    fn search<'a, const CHECKED: bool, T, S: Shape>(
+        &'a self,
+        shape: S,
+        spot: Spot,
+        key: &[u8],
         visit: impl FnOnce(Located<'a>) -> T,
     ) -> Option<Option<T>> {
         let arena = self.arena();
-        let mut bucket_word = spot.home;
+        let mut bucket_word = spot.home();
         for _ in 0..SEGMENT_BUCKETS {
             let bucket = Bucket::at(arena, bucket_word)?;
             let head = bucket.head();
@@ -218,10 +226,13 @@ impl View {
                         && self.epoch.load(Ordering::Relaxed) == spot.epoch
                 }
             };
-            for slot in bucket.tagged(head, key.hash.tag()) {
+            for slot in bucket.tagged(head, spot.tag) {
                 let address = bucket.address(slot);
+                if S::IS_COMPACT && address.is_full() {
+                    return None;
+                }
                 let record = Record::at(arena, address, shape)?;
-                if record.has_key(key.bytes) {
+                if record.has_key(key) {
                     if record.extent.value > TRUSTED_BYTES && !undisturbed() {
                         return None;
                     }

@@ -1,13 +1,11 @@
 //! A reusable batch of any operations on one table.
 
 use std::fmt;
-use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 
 use super::call::{Mode, Request};
 use super::{Answer, Codec, Counter, Draft, Encode, Table, update};
 use crate::dispatch::Flight;
-use crate::shard::{Atlas, Kind, OwnedJob, Site};
+use crate::shard::{Kind, OwnedJob, Site};
 use crate::types::{Pooled, Result, Version};
 
 /// Operations on one table that are sent, prefetched and applied together. From [`Table::batch`].
@@ -30,78 +28,37 @@ use crate::types::{Pooled, Result, Version};
 /// ```
 pub struct Batch<K: ?Sized, V: ?Sized> {
     table: Table<K, V>,
-    group: Group,
-}
-
-/// A flight that is filled over many calls, with the one atlas that routes all of it.
-pub(super) struct Group {
     flight: Pooled<Box<Flight>>,
-    atlas: Arc<Atlas>,
-    may_read_directly: bool,
-}
-
-impl Deref for Group {
-    type Target = Flight;
-
-    #[inline(always)]
-    fn deref(&self) -> &Flight {
-        &self.flight
-    }
-}
-
-impl DerefMut for Group {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut Flight {
-        &mut self.flight
-    }
 }
 
 impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     /// An empty batch. Keep it for many runs.
     pub fn batch(&self) -> Batch<K, V> {
-        Batch { table: self.clone(), group: self.group() }
+        Batch { table: self.clone(), flight: Pooled::default() }
     }
 
-    pub(super) fn group(&self) -> Group {
-        let (atlas, may_read_directly) =
-            (self.set.lens().atlas.clone(), self.route().dispatcher.reads_directly);
-        Group { flight: Pooled::default(), atlas, may_read_directly }
-    }
-
-    /// Has the next operations routed by the newest atlas. Those so far are about to be launched.
-    #[inline]
-    pub(super) fn refresh(&self, group: &mut Group) {
-        if group.atlas.map.version != self.set.version() {
-            group.atlas = self.set.atlas();
-        }
-    }
-
-    /// Adds a request to a group, and returns its position.
+    /// Adds a request to a flight, and returns its position.
     #[inline(always)]
     pub(super) fn push(
         &self,
-        group: &mut Group,
+        flight: &mut Flight,
         request: Request<'_, impl Encode<K> + ?Sized, impl Encode<V> + ?Sized>,
     ) -> Result<usize> {
         self.encoded(
             request,
             #[inline(always)]
-            |op| Ok(group.flight.push(&group.atlas, op, group.may_read_directly)?),
+            |op| Ok(flight.push(op)?),
         )
     }
 
-    /// Adds a job to a group, and returns its position.
+    /// Adds a job to a flight, and returns its position.
     pub(super) fn push_job(
         &self,
-        group: &mut Group,
+        flight: &mut Flight,
         key: &(impl Encode<K> + ?Sized),
         job: impl FnOnce(Site<'_>) -> Result<()> + Send + 'static,
     ) -> Result<usize> {
-        Ok(group.flight.push_job(
-            &group.atlas,
-            (Kind::Job, self.key(key.encode()?.as_ref())?),
-            OwnedJob::boxed(job),
-        )?)
+        Ok(flight.push_job((Kind::Job, self.key(key.encode()?.as_ref())?), OwnedJob::boxed(job))?)
     }
 }
 
@@ -110,7 +67,7 @@ macro_rules! operations {
         #[doc = concat!("Adds a [`", stringify!($name), "`](Table::", stringify!($name), ").")]
         #[inline(always)]
         pub fn $name(&mut self, $($argument: $type),*) -> Result<usize> {
-            self.table.push(&mut self.group, $request)
+            self.table.push(&mut self.flight, $request)
         }
     )*};
 }
@@ -152,7 +109,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Batch<K, V> {
         key: &(impl Encode<K> + ?Sized),
         change: impl FnOnce(Option<V::Owned>) -> Option<V::Owned> + Send + 'static,
     ) -> Result<usize> {
-        self.table.push_job(&mut self.group, key, update::replacing(self.table.shape, change))
+        self.table.push_job(&mut self.flight, key, update::replacing(self.table.shape, change))
     }
 
     /// Adds an [`edit`](Table::edit). A panic in it is resumed by the run, after all else is done.
@@ -161,14 +118,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Batch<K, V> {
         key: &(impl Encode<K> + ?Sized),
         change: impl FnOnce(&mut Draft<'_>) + Send + 'static,
     ) -> Result<usize> {
-        self.table.push_job(&mut self.group, key, update::editing(self.table.shape, change))
-    }
-
-    #[inline]
-    fn prepare(&mut self, mode: Mode) -> Result<()> {
-        mode.check()?;
-        self.table.refresh(&mut self.group);
-        Ok(())
+        self.table.push_job(&mut self.flight, key, update::editing(self.table.shape, change))
     }
 
     /// Applies the operations added since the last run.
@@ -176,34 +126,34 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Batch<K, V> {
     /// One that fails does not stop the others. The run then returns the first error, inside
     /// [`Error::Partial`](crate::Error::Partial) if any write was applied, and each answer has its own.
     pub fn run(&mut self) -> Result<()> {
-        self.prepare(Mode::Blocking)?;
-        self.table.fly_blocking(Mode::Blocking, &mut self.group)
+        Mode::Blocking.check()?;
+        self.table.fly_blocking(Mode::Blocking, &mut self.flight)
     }
 
     /// The async twin of [`run`](Self::run). If the future is dropped, the next run goes on with the
     /// same operations, unless one is added first.
     pub async fn run_async(&mut self) -> Result<()> {
-        self.prepare(Mode::Async)?;
-        self.table.fly(Mode::Async, &mut self.group).await
+        Mode::Async.check()?;
+        self.table.fly(Mode::Async, &mut self.flight).await
     }
 
     /// Like [`run`](Self::run), but the operations for a core whose mailbox is full fail with
     /// [`Error::Full`](crate::Error::Full).
     pub fn try_run(&mut self) -> Result<()> {
-        self.prepare(Mode::Trying)?;
-        self.table.fly_blocking(Mode::Trying, &mut self.group)
+        Mode::Trying.check()?;
+        self.table.fly_blocking(Mode::Trying, &mut self.flight)
     }
 
     /// The answer at a position of the last run, or the reason why that operation failed.
     #[inline(always)]
     pub fn answer(&self, position: usize) -> Result<Answer<'_, V>> {
-        self.table.answer(&self.group, position)
+        self.table.answer(&self.flight, position)
     }
 
     /// The answers of the last run, in the order of their operations.
     #[inline(always)]
     pub fn answers(&self) -> impl ExactSizeIterator<Item = Result<Answer<'_, V>>> {
-        (0..self.group.len()).map(
+        (0..self.flight.len()).map(
             #[inline(always)]
             |position| self.answer(position),
         )
@@ -211,7 +161,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Batch<K, V> {
 
     /// The number of operations added since the last run.
     pub fn len(&self) -> usize {
-        self.group.unlaunched().0
+        self.flight.unlaunched().0
     }
 
     /// Whether none has been added since the last run.
@@ -221,13 +171,13 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Batch<K, V> {
 
     /// Forgets the operations and the answers.
     pub fn clear(&mut self) {
-        self.group.clear();
+        self.flight.clear();
     }
 }
 
 impl<K: ?Sized, V: ?Sized> fmt::Debug for Batch<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let len = self.group.unlaunched().0;
+        let len = self.flight.unlaunched().0;
         f.debug_struct("Batch").field("table", &self.table.name()).field("len", &len).finish()
     }
 }

@@ -5,10 +5,10 @@ use futures_lite::future;
 use super::{Answer, Codec, Encode, Table, Widths, codec};
 use crate::dispatch::{Flight, WhenFull};
 use crate::message::{Stages, WINDOW};
-use crate::routing::{Key, KeyHash};
+use crate::routing::Key;
 use crate::runtime::{self, Waiter};
-use crate::shard::{Kind, LentJob, Op, OwnedJob, Site, Status, role};
-use crate::storage::{Scratch, Sink};
+use crate::shard::{Atlas, Kind, LentJob, Op, OwnedJob, Site, role};
+use crate::storage::{Scratch, Shape, Sink, Small};
 use crate::types::{Error, Pooled, Refusal, Result};
 
 /// How the caller waits.
@@ -97,24 +97,36 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
             request,
             #[inline(always)]
             |op| {
-                let mut scratch = Scratch::default();
-                let reply = self.route().apply_here(&self.set.lens(), self.shape, op, &mut scratch);
+                let mut small = Small::default();
+                let reply = self.set.with_lens(
+                    #[inline(always)]
+                    |lens| self.route().apply_quickly(lens, self.shape, op, &mut small),
+                );
                 match reply {
-                    Some(reply) => match reply.status {
-                        Status::Refused(refusal) => Err(self.explain(refusal)),
-                        _ => finish(Answer::new((reply, scratch.bytes()))).map(Call::Done),
-                    },
-                    None => Ok(Call::Mailed(self.load(op)?, finish)),
+                    Some(reply) => finish(Answer::new((reply, small.bytes()))).map(Call::Done),
+                    None => self.start_slowly(op, finish),
                 }
             },
         )
     }
 
     #[inline(never)]
-    fn load(&self, op: Op<'_>) -> Result<Pooled<Box<Flight>>> {
+    fn start_slowly<R, F: FnOnce(Answer<'_, V>) -> Result<R>>(
+        &self,
+        op: Op<'_>,
+        finish: F,
+    ) -> Result<Call<R, F>> {
+        if op.kind.is_read() && self.route().dispatcher.reads_directly {
+            let mut scratch = Scratch::default();
+            let reply = self.set.with_lens(|lens| lens.read(self.shape.layout(), op, &mut scratch));
+            if let Some(reply) = reply {
+                return finish(Answer::new((reply, scratch.bytes()))).map(Call::Done);
+            }
+        }
         let mut flight = Pooled::<Box<Flight>>::default();
-        flight.push(&self.set.lens(), op, false)?;
-        Ok(flight)
+        flight.push(op)?;
+        flight.avoid_direct_reads();
+        Ok(Call::Mailed(flight, finish))
     }
 
     #[inline(always)]
@@ -187,14 +199,17 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         mode.check()?;
         let encoded = key.encode()?;
         let key = (Kind::Job, self.key(encoded.as_ref())?);
-        let ran = self.route().run_here(&self.set.lens(), self.shape, key, job);
+        let ran = self.set.with_lens(
+            #[inline(always)]
+            |lens| self.route().run_here(lens, self.shape, key, job),
+        );
         let job = match ran {
             Ok(ran) => return ran.map_err(|refusal| self.explain(refusal))?,
             Err(job) => job,
         };
         let (result, flown) = LentJob::lend(job, |job| {
             let mut flight = Pooled::<Box<Flight>>::default();
-            flight.push_job(&self.set.lens(), key, job)?;
+            flight.push_job(key, job)?;
             self.fly_blocking(mode, &mut flight)
         });
         // Even after a timeout the outcome is known: the job has run, or now never can.
@@ -209,8 +224,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         work: impl FnOnce(Site<'_>) -> Result<R> + Send + 'static,
     ) -> Result<R> {
         runtime::end_turn(WINDOW / 4).await;
-        self.visit_async((Kind::ShardJob, Key { bytes: token, hash: KeyHash::default() }), work)
-            .await
+        self.visit_async(Atlas::address(token), work).await
     }
 
     /// Runs a job at a key's shard, now if it can. The future gives the job's result.
@@ -224,12 +238,15 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         F: FnOnce(Site<'_>) -> Result<R> + Send + 'static,
     {
         let started = Mode::Async.check().and_then(|()| {
-            let ran = self.route().run_here(&self.set.lens(), self.shape, key, job);
+            let ran = self.set.with_lens(
+                #[inline(always)]
+                |lens| self.route().run_here(lens, self.shape, key, job),
+            );
             match ran {
                 Ok(ran) => ran.map_err(|refusal| self.explain(refusal))?.map(Call::Done),
                 Err(job) => {
                     let mut flight = Pooled::<Box<Flight>>::default();
-                    flight.push_job(&self.set.lens(), key, OwnedJob::boxed(job))?;
+                    flight.push_job(key, OwnedJob::boxed(job))?;
                     Ok(Call::Mailed(flight, ()))
                 }
             }

@@ -4,6 +4,7 @@ use super::call::Mode;
 use super::{Codec, Encode, Table};
 use crate::reshard::{Edit, Request};
 use crate::routing::{Cut, HASH_BYTES, Token, TokenBytes};
+use crate::shard::Kind;
 use crate::store::Change;
 use crate::types::{CoreId, Result, ShardId};
 
@@ -59,9 +60,12 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     }
 
     fn place_of(&self, key: &(impl Encode<K> + ?Sized)) -> Result<(ShardId, CoreId)> {
-        let (encoded, lens) = (key.encode()?, self.set.lens());
-        let index = lens.map.index_of(&lens.tokenizer, self.key(encoded.as_ref())?);
-        Ok((lens.map.id(index), lens.map.owner(index)))
+        let encoded = key.encode()?;
+        let key = self.key(encoded.as_ref())?;
+        Ok(self.set.with_lens(|lens| {
+            let index = lens.index_of(key.hash, || (Kind::Get, key.bytes));
+            (lens.map.id(index), lens.map.owner(index))
+        }))
     }
 
     fn edit_layout(&self, edit: Edit) -> Result<Change> {

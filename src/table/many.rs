@@ -2,15 +2,14 @@
 
 use arrayvec::ArrayVec;
 
-use super::batch::Group;
 use super::call::{self, Mode, Request};
-use super::{Answer, Codec, Encode, Table};
+use super::{Answer, Codec, Encode, Table, codec};
 use crate::dispatch::Flight;
 use crate::message::WINDOW;
 use crate::routing::Key;
 use crate::runtime;
-use crate::shard::{Kind, Op};
-use crate::storage::{Scratch, Sink};
+use crate::shard::{Atlas, Kind, Lens, Op};
+use crate::storage::{Scratch, Shape, Sink, Small};
 use crate::types::{Error, Pooled, Result};
 
 /// A group of puts is sent when it has this many operations or bytes.
@@ -93,7 +92,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         }
     }
 
-    /// Reads the next window of keys directly, in stages. Returns how many there were, and a flight
+    /// Reads the next window of keys directly. Returns how many there were, and a flight
     /// with those from the first that could not be read so.
     #[inline(never)]
     fn get_window(
@@ -101,45 +100,74 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         keys: &mut impl Iterator<Item: Encode<K>>,
         visitor: &mut Visitor<impl FnMut(usize, Option<&V>)>,
     ) -> Result<(usize, Option<Pooled<Box<Flight>>>)> {
-        let (route, lens) = (self.route(), self.set.lens());
         let keys: ArrayVec<_, WINDOW> = keys.take(WINDOW).collect();
-        let mut read = 0;
-        if route.dispatcher.reads_directly {
-            let mut staged = ArrayVec::<_, WINDOW>::new();
-            for key in &keys {
-                let encoded = key.encode()?;
-                let key = self.key(encoded.as_ref())?;
-                let (hash, shard) = (key.hash, lens.index_of(Kind::Get, key));
-                let view = &lens.shard(shard).view;
-                let spot = view.locate(hash);
-                view.prefetch_bucket(spot);
-                staged.push((encoded, hash, shard, view, spot));
-            }
-            for &(_, hash, _, view, spot) in &staged {
-                view.prefetch_record(self.shape, spot, hash, false);
-            }
-            let mut scratch = Scratch::default();
-            for &(ref encoded, hash, shard, _, spot) in &staged {
-                let bytes = encoded.as_ref();
-                let key = Key { bytes: &bytes[..K::WIDTH.unwrap_or(bytes.len())], hash };
-                let op = Op { kind: Kind::Get, key, value: &[], number: 0 };
-                let Some(reply) = lens.read(self.shape, (shard, spot), op, &mut scratch) else {
-                    break;
-                };
-                visitor.show(Answer::new((reply, scratch.bytes())))?;
-                read += 1;
-            }
-        }
+        let read = match self.route().dispatcher.reads_directly {
+            true => self.set.with_lens(
+                #[inline(always)]
+                |lens| self.get_directly(lens, &keys, visitor),
+            )?,
+            false => 0,
+        };
         if read == keys.len() {
             return Ok((read, None));
         }
         let mut flight = Pooled::<Box<Flight>>::default();
         for key in &keys[read..] {
-            self.encoded(Request::new(Kind::Get, key), |op| {
-                Ok(flight.push(&lens, op, route.dispatcher.reads_directly)?)
-            })?;
+            self.push(&mut flight, Request::new(Kind::Get, key))?;
         }
         Ok((keys.len(), Some(flight)))
+    }
+
+    /// Reads keys in stages up to the first that cannot be read directly, and returns their number.
+    #[inline(always)]
+    fn get_directly(
+        &self,
+        lens: &Lens,
+        keys: &[impl Encode<K>],
+        visitor: &mut Visitor<impl FnMut(usize, Option<&V>)>,
+    ) -> Result<usize> {
+        let (atlas, reader): (&Atlas, _) = (lens, lens.reader());
+        let mut staged = ArrayVec::<_, WINDOW>::new();
+        for key in keys {
+            let encoded = key.encode()?;
+            let Key { bytes, hash } =
+                atlas.tokenizer.key(codec::checked_key::<K>(encoded.as_ref())?);
+            let probe = atlas.probe(atlas.index_of(hash, || (Kind::Get, bytes)), hash, 0);
+            staged.push((encoded, probe));
+        }
+        staged.iter().for_each(
+            #[inline(always)]
+            |(_, probe)| probe.prefetch_record(self.shape, false),
+        );
+        let mut small = Small::default();
+        for (read, (encoded, probe)) in staged.iter().enumerate() {
+            let key = &encoded.as_ref()[..K::WIDTH.unwrap_or(encoded.as_ref().len())];
+            match reader.read_quickly(self.shape, probe, (Kind::Get, key), &mut small) {
+                Some(reply) => visitor.show(Answer::new((reply, small.bytes())))?,
+                None if self.get_slowly(lens, key, visitor)? => {}
+                None => return Ok(read),
+            }
+        }
+        Ok(keys.len())
+    }
+
+    /// Reads a key that is not a usual case directly, and says whether it could.
+    #[inline(never)]
+    fn get_slowly(
+        &self,
+        lens: &Lens,
+        key: &[u8],
+        visitor: &mut Visitor<impl FnMut(usize, Option<&V>)>,
+    ) -> Result<bool> {
+        let (op, mut scratch) = (
+            Op { kind: Kind::Get, key: self.key(key)?, value: &[], number: 0 },
+            Scratch::default(),
+        );
+        let reply = lens.read(self.shape.layout(), op, &mut scratch);
+        reply
+            .map(|reply| visitor.show(Answer::new((reply, scratch.bytes()))))
+            .transpose()
+            .map(|shown| shown.is_some())
     }
 
     /// Puts each pair. If a key comes twice, its later value stands.
@@ -169,12 +197,11 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         mut pairs: impl Iterator<Item = (impl Encode<K>, impl Encode<V>)>,
     ) -> Result<()> {
         self.check_open(mode)?;
-        let mut group = self.group();
+        let mut flight = Pooled::<Box<Flight>>::default();
         let mut blame: fn(Error) -> Error = |error| error;
         loop {
-            let is_full = self.load_group(&mut group, &mut pairs).map_err(blame)?;
-            self.refresh(&mut group);
-            self.fly(mode, &mut group).await.map_err(blame)?;
+            let is_full = self.load_group(&mut flight, &mut pairs).map_err(blame)?;
+            self.fly(mode, &mut flight).await.map_err(blame)?;
             if !is_full {
                 return Ok(());
             }
@@ -185,12 +212,12 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     /// Returns whether the group filled up before the pairs ran out.
     fn load_group(
         &self,
-        group: &mut Group,
+        flight: &mut Flight,
         pairs: &mut impl Iterator<Item = (impl Encode<K>, impl Encode<V>)>,
     ) -> Result<bool> {
         for (key, value) in pairs {
-            self.push(group, Request::new(Kind::Put, &key).value(&value))?;
-            let (operations, bytes) = group.unlaunched();
+            self.push(flight, Request::new(Kind::Put, &key).value(&value))?;
+            let (operations, bytes) = flight.unlaunched();
             if operations >= GROUP_OPERATIONS || bytes >= GROUP_BYTES {
                 return Ok(true);
             }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::batch::Group;
 use super::call::{self, Mode, Request};
 use super::{Codec, Counter, Draft, Encode, Table, update};
 use crate::dispatch::{Flight, Progress};
@@ -39,7 +38,7 @@ pub struct Pipeline<K: Codec + ?Sized, V: Codec + ?Sized>(Option<Groups<K, V>>);
 
 struct Groups<K: ?Sized, V: ?Sized> {
     table: Table<K, V>,
-    filling: Group,
+    filling: Pooled<Box<Flight>>,
     /// Never given up, not even after a timeout, since later writes could then overtake it.
     flying: Pooled<Box<Flight>>,
     /// The first since the last flush.
@@ -49,7 +48,7 @@ struct Groups<K: ?Sized, V: ?Sized> {
 impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     /// An empty pipeline.
     pub fn pipeline(&self) -> Pipeline<K, V> {
-        let (filling, flying) = (self.group(), Pooled::default());
+        let (filling, flying) = Default::default();
         Pipeline(Some(Groups { table: self.clone(), filling, flying, failure: None }))
     }
 }
@@ -90,8 +89,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Groups<K, V> {
     /// Sends the group that is filling, once the one before it has landed.
     async fn send(&mut self, mode: Mode, outcome: Outcome) -> Result<()> {
         self.land(mode, outcome).await?;
-        std::mem::swap(&mut *self.filling, &mut **self.flying);
-        self.table.refresh(&mut self.filling);
+        std::mem::swap(&mut self.filling, &mut self.flying);
         self.table.launch(Mode::Async, &mut self.flying);
         self.push_on().await;
         Ok(())

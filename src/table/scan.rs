@@ -6,6 +6,7 @@ use std::thread::LocalKey;
 
 use super::call::{self, Mode};
 use super::{Codec, Table};
+use crate::routing::TokenBytes;
 use crate::shard::{Site, Walk};
 use crate::storage::{Copied, Slice};
 use crate::types::{Pooled, Result, Reusable, Shelf, TableId};
@@ -101,6 +102,12 @@ impl<'t, K: Codec + ?Sized, V: Codec + ?Sized> Scan<'t, K, V> {
         Ok(!self.walk.is_finished() && self.limit != Some(0))
     }
 
+    /// A token of the shard for the next step.
+    #[inline]
+    pub(super) fn address(&self) -> TokenBytes {
+        self.table.set.with_lens(|lens| self.walk.address(lens))
+    }
+
     /// Takes the walk to its next shard, where `work` is given the most records to take.
     #[inline(always)]
     pub(super) async fn visit<R: Send + 'static>(
@@ -112,7 +119,7 @@ impl<'t, K: Codec + ?Sized, V: Codec + ?Sized> Scan<'t, K, V> {
         let most =
             if self.table.set.policy.tokenizer.is_ordered() { SLICE_RECORDS } else { usize::MAX };
         let limit = self.limit.unwrap_or(most).min(most);
-        let address = self.walk.address(&self.table.set.lens());
+        let address = self.address();
         self.table
             .visit_shard(&address, move |site| {
                 work(site, &mut trip, limit).map(|result| (trip, result))

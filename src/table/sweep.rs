@@ -32,7 +32,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Scan<'_, K, V> {
                 Ok(walk.delete_step(site, (limit.min(SLICE_RECORDS), slice), is_limited)?)
             });
             let (mut trip, (records, mut has_remains)) = step.await?;
-            let address = self.walk.address(&self.table.set.lens());
+            let address = self.address();
             self.advance(&mut trip, records);
             *removed += records as u64;
             // The pages are freed here and not left to the core, so that a full store has room again

@@ -28,7 +28,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     /// The number of keys. It counts every write that has returned, and never waits.
     pub fn len(&self) -> Result<u64> {
         self.check_open(Mode::Async)?;
-        Ok(self.set.lens().keys())
+        Ok(self.set.with_lens(|lens| lens.keys()))
     }
 
     /// Whether [`len`](Self::len) is 0.

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use self::janitor::Janitor;
 use self::pacer::Pacer;
-use crate::message::{Access, Mailbox, Parcel, send_home};
+use crate::message::{Access, Mailbox, Parcel, Probes, send_home};
 use crate::raw::Letter;
 use crate::reshard::Reshaper;
 use crate::shard::{Catalog, Chore, Chores, Detour, Patience, ShardSet, Way};
@@ -122,39 +122,44 @@ impl Worker {
         if self.open.is_empty() { Step::Idle } else { self.serve_round() }
     }
 
+    /// Serves one window of each of the first few parcels, as far as they are for one table.
     fn serve_round(&mut self) -> Step {
-        let round = self.open.len().min(ROUND_PARCELS);
+        let table = self.open[0].table;
+        let round =
+            self.open.iter().take(ROUND_PARCELS).take_while(|parcel| parcel.table == table).count();
         self.open.range(..round).for_each(|parcel| parcel.prefetch_requests());
-        if round > 1 || self.open[0].remaining() > 1 {
-            for stage in [Parcel::prefetch_buckets, Parcel::prefetch_records] {
-                for parcel in self.open.range_mut(..round) {
-                    self.tables
-                        .get(parcel.table)
-                        .into_iter()
-                        .for_each(|set| stage(parcel, &set.lens()));
-                }
-            }
-        }
-        for _ in 0..round {
-            let Some(mut parcel) = self.open.pop_front() else { break };
-            let served = match self.tables.get(parcel.table) {
-                Some(set) => {
-                    let patience = (!set.is_kept).then_some(Patience::OWNER);
-                    parcel.apply_window(&set.lens(), Access { way: Way::Mailed, patience })
-                }
-                None => {
-                    parcel.refuse_rest(Refusal::Gone);
-                    Ok(())
-                }
-            };
-            self.blocked = if served == Err(Detour::Held) { self.blocked + 1 } else { 0 };
-            // What has moved goes back to the caller, who alone knows the order of all its parcels.
-            if parcel.remaining() > 0 && served != Err(Detour::Moved) {
-                self.open.push_back(parcel);
-            } else {
+        let Some(set) = self.tables.get(table) else {
+            self.open.drain(..round).for_each(|mut parcel| {
+                parcel.refuse_rest(Refusal::Gone);
                 send_home(parcel);
+            });
+            return Step::Worked;
+        };
+        let patience = (!set.is_kept).then_some(Patience::OWNER);
+        set.with_lens(|lens| {
+            let access =
+                Access { version: lens.map.version, way: Way::Mailed, own: None, patience };
+            let (stages, mut windows) =
+                (self.open[0].stages(), [const { Probes::new_const() }; ROUND_PARCELS]);
+            let windows = &mut windows[..round];
+            self.open
+                .iter()
+                .zip(&mut *windows)
+                .for_each(|(parcel, probes)| parcel.probe_window(lens, probes));
+            windows.iter().for_each(|probes| (stages.prefetch_records)(probes, true));
+            for probes in windows {
+                let Some(mut parcel) = self.open.pop_front() else { break };
+                let served = (stages.apply)(&mut parcel, probes, access)
+                    .map(|()| parcel.next = parcel.window().end);
+                self.blocked = if served == Err(Detour::Held) { self.blocked + 1 } else { 0 };
+                // What has moved goes back to the caller, who alone knows the order of its messages.
+                if parcel.remaining() > 0 && served != Err(Detour::Moved) {
+                    self.open.push_back(parcel);
+                } else {
+                    send_home(parcel);
+                }
             }
-        }
+        });
         if self.blocked >= self.open.len().max(1) { Step::Blocked } else { Step::Worked }
     }
 

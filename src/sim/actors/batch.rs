@@ -142,27 +142,28 @@ impl Batch {
             }
             let (lens, route) = (Lens::new(table.some_atlas(world)), errand.route());
             let (layout, mut sink) = (table.set.schema.layout, Scratch::default());
-            if let Some(reply) =
-                entry.with_op(&table, |op| route.apply_here(&lens, layout, op, &mut sink))
-            {
+            let here = |op: Op<'_>| {
+                let is_direct = op.kind.is_read() && route.dispatcher.reads_directly;
+                let quick = route.apply_quickly(&lens, layout, op, &mut sink);
+                quick.or_else(|| is_direct.then(|| lens.read(layout, op, &mut sink))?)
+            };
+            if let Some(reply) = entry.with_op(&table, here) {
                 world.note(if entry.act.kind.is_read() { "read here" } else { "written here" }, ());
-                let answer = match reply.status {
-                    Status::Refused(refusal) => Err(route.dispatcher.explain(refusal)),
-                    _ => Ok((reply, sink.bytes())),
-                };
-                return Some(entry.seen(&table, answer));
+                return Some(entry.seen(&table, Ok((reply, sink.bytes()))));
             }
         }
-        let (atlas, flight) = (table.some_atlas(world), &mut errand.flight);
-        let may_be_direct = errand.seat.dispatcher.reads_directly && self.entries.len() > 1;
+        let flight = &mut errand.flight;
         for entry in &self.entries {
             let pushed = match entry.job(&table) {
                 Some(job) => {
-                    flight.push_job(&atlas, (Kind::Job, table.key(entry.key)), OwnedJob::boxed(job))
+                    flight.push_job((Kind::Job, table.key(entry.key)), OwnedJob::boxed(job))
                 }
-                None => entry.with_op(&table, |op| flight.push(&atlas, op, may_be_direct)),
+                None => entry.with_op(&table, |op| flight.push(op)),
             };
             pushed.expect("room in a flight");
+        }
+        if self.entries.len() == 1 {
+            flight.avoid_direct_reads();
         }
         errand.launch();
         None

@@ -85,7 +85,7 @@ impl Errand {
                 Some(ran.unwrap_or_else(|refusal| Err(route.dispatcher.explain(refusal))))
             }
             Err(job) => {
-                self.flight.push_job(&atlas, key, OwnedJob::boxed(job)).expect("room for a job");
+                self.flight.push_job(key, OwnedJob::boxed(job)).expect("room for a job");
                 self.launch();
                 None
             }

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use super::Task;
 use super::errand::{Ending, Errand, Slot};
-use crate::routing::{Key, KeyHash, TokenRange};
-use crate::shard::{Kind, Site, Walk};
+use crate::routing::TokenRange;
+use crate::shard::{Atlas, Site, Walk};
 use crate::sim::checks::{Act, Check, Seen, ensure};
 use crate::sim::subject::Subject;
 use crate::sim::world::World;
@@ -80,11 +80,7 @@ impl Sweep {
             *stepped.lock().unwrap() = Some((walk, copied));
             Ok(())
         };
-        errand.visit(
-            world,
-            (Kind::ShardJob, Key { bytes: &address, hash: KeyHash::default() }),
-            job,
-        )
+        errand.visit(world, Atlas::address(&address), job)
     }
 
     fn take_step(&mut self, world: &mut World, table: &Subject) {

@@ -83,9 +83,8 @@ pub(in crate::sim) fn audit_at_rest(world: &mut World) {
 
 fn read(table: &Subject, lens: &Lens, key: usize) -> Option<Seen> {
     let op = Op { kind: Kind::Get, key: table.key(key), value: &[], number: 0 };
-    let (index, mut sink) = (lens.index_of(op.kind, op.key), Scratch::default());
-    let spot = lens.shard(index).view.locate(op.key.hash);
-    let reply = lens.read(table.set.schema.layout, (index, spot), op, &mut sink);
+    let mut sink = Scratch::default();
+    let reply = lens.read(table.set.schema.layout, op, &mut sink);
     ensure!(
         reply.is_some(),
         Check::Progress,
