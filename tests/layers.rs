@@ -11,9 +11,9 @@ const LAYERS: &[&[&str]] = &[
     &["shard", "message"],
     &["reshard"],
     &["dispatch", "worker"],
-    &["runtime", "sim", "loom_models"],
+    &["runtime"],
     &["store", "table"],
-    &["bin"],
+    &["sim", "loom_models"],
 ];
 
 fn layer_of(module: &str) -> Option<usize> {

@@ -133,6 +133,8 @@ impl Errand {
         let sleep = self.sleep.clone();
         let (flight, route) = self.parts();
         let progress = flight.advance(route);
+        // A step that needed no lens must not leave a late one for the next table to find.
+        route.set.with_lens(|_| ());
         world.note("advance", progress as u8);
         if progress == Progress::Waiting && world.dice.one_in(2) {
             sleep.set(true);
