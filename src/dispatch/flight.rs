@@ -82,7 +82,7 @@ impl Flight {
 
     /// Sends the reads of this group to the writers, because direct reads have been tried.
     pub(crate) fn avoid_direct_reads(&mut self) {
-        self.sweep = Sweep::again();
+        self.sweep.restart(true);
     }
 
     #[inline(always)]
@@ -113,7 +113,8 @@ impl Flight {
         self.active.drain(..).for_each(|core| self.lanes[core.index()].clear());
         self.own.clear();
         (self.phase, self.has_reads, self.has_writes, self.has_strays) = Default::default();
-        (self.stop, self.room, self.sweep) = (None, None, Sweep::default());
+        (self.stop, self.room) = (None, None);
+        self.sweep.restart(false);
     }
 
     /// Closes the group. [`advance`](Self::advance) then does the work.
@@ -155,7 +156,8 @@ impl Flight {
             && self.stop.is_none()
             && !Bug::FlightGivesUp.is_planted()
         {
-            (self.own.next, self.sweep) = (0, Sweep::again());
+            self.own.next = 0;
+            self.sweep.restart(true);
             if route.set.is_gone() {
                 self.own.refuse_rest(Refusal::Gone);
             }

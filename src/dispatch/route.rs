@@ -27,17 +27,15 @@ pub(super) struct Caller {
 }
 
 impl Caller {
-    /// The way to a shard of `owner`.
+    /// Whether the thread may apply operations to the shards of `owner` itself.
     #[inline(always)]
-    pub(super) fn way_to(self, atlas: &Atlas, owner: CoreId) -> Way {
-        match self.borrows {
-            _ if self.core == Some(owner) => Way::OnCore,
-            Borrows::Everywhere => Way::Borrowed,
-            Borrows::On(node) if atlas.roster.get(owner).is_some_and(|home| home.node == node) => {
-                Way::Borrowed
+    pub(super) fn reaches(self, atlas: &Atlas, owner: CoreId) -> bool {
+        (self.core == Some(owner))
+            | match self.borrows {
+                Borrows::Nowhere => false,
+                Borrows::On(node) => atlas.roster.get(owner).is_some_and(|home| home.node == node),
+                Borrows::Everywhere => true,
             }
-            _ => Way::Mailed,
-        }
     }
 }
 
@@ -105,7 +103,12 @@ impl Route<'_> {
     #[inline(always)]
     pub(super) fn access(self, atlas: &Atlas, own: Option<CoreId>) -> Access {
         let patience = (!self.set.is_kept).then(patience);
-        Access { version: atlas.map.version, way: Way::Borrowed, own, patience }
+        Access {
+            version: atlas.map.version,
+            way: if self.set.is_kept { Way::OnCore } else { Way::Borrowed },
+            own,
+            patience,
+        }
     }
 
     /// Does `op` on this thread if it is a usual case. Otherwise it does nothing and gives `None`.
@@ -120,15 +123,18 @@ impl Route<'_> {
         let atlas: &Atlas = lens;
         if op.kind.is_read() && self.dispatcher.reads_directly {
             let index = atlas.index_of(op.key.hash, || (op.kind, op.key.bytes));
-            return lens.reader().read_quickly(
-                shape,
-                &atlas.probe(index, op.key.hash, 0),
-                (op.kind, op.key.bytes),
-                sink,
-            );
+            let (mut probe, reader) = (atlas.probe(index, op.key.hash, 0), lens.reader());
+            // A record of several cache lines has them all fetched at once.
+            if shape.layout().value.is_none_or(|bytes| bytes > 32) {
+                probe.prefetch_record(shape, false);
+            }
+            return reader.read_quickly(shape, &probe, (op.kind, op.key.bytes), sink);
         }
         let (mut held, way, probe) = self.hold(atlas, shape, (op.kind, op.key))?;
-        let reply = held.apply_quickly((way, atlas.map.version), shape, probe.spot, op, sink);
+        let mut reply = held.apply_guessed(way, shape, probe.spot, op, sink);
+        if reply.is_none() {
+            reply = held.apply_quickly((way, atlas.map.version), shape, probe.spot, op, sink);
+        }
         drop(held);
         publish_writes();
         reply
@@ -170,11 +176,12 @@ impl Route<'_> {
         (kind, key): (Kind, Key<'_>),
     ) -> Option<(Held<'a>, Way, Probe<'a>)> {
         let index = atlas.index_of(key.hash, || (kind, key.bytes));
-        let way = self.dispatcher.caller().way_to(atlas, atlas.map.owner(index));
-        if way == Way::Mailed {
+        let (caller, owner) = (self.dispatcher.caller(), atlas.map.owner(index));
+        if !caller.reaches(atlas, owner) {
             return None;
         }
-        let probe = atlas.probe(index, key.hash, 0);
+        let way = if caller.core == Some(owner) { Way::OnCore } else { Way::Borrowed };
+        let mut probe = atlas.probe(index, key.hash, 0);
         probe.shard.prefetch_latch();
         if kind != Kind::ShardJob {
             probe.prefetch_record(shape, true);

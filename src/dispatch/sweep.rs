@@ -11,7 +11,7 @@ use super::lane::Lane;
 use super::route::{self, Borrows, Route};
 use crate::message::{Probes, WINDOW, offsets};
 use crate::routing::{KeyHash, ShardIndex};
-use crate::shard::{Atlas, Detour, Lens, Status, Way};
+use crate::shard::{Atlas, Detour, Lens, Status};
 use crate::types::{Bug, CoreId};
 
 /// A Bloom filter of the keys that have been left to a writer. A false match only sends a read the
@@ -43,9 +43,11 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
-    /// For a flight that has had a try, or whose reads have.
-    pub(super) fn again() -> Self {
-        Self { avoids_direct_reads: true, ..Self::default() }
+    /// Direct reads are avoided in a flight that has had a try, or whose reads have.
+    #[inline]
+    pub(super) fn restart(&mut self, avoids_direct_reads: bool) {
+        (self.avoids_direct_reads, self.avoids_latches) = (avoids_direct_reads, false);
+        self.written = None;
     }
 }
 
@@ -61,37 +63,39 @@ impl Flight {
         let (window, stages) = (self.own.window(), self.own.stages());
         let (direct, others) = self.sort_reads(route.dispatcher.reads_directly);
         let (entries, input) = (&self.own.entries[window.clone()], &self.own.input[..]);
-        let index_of = |offset: usize| {
-            let entry = &entries[offset];
-            (atlas.index_of(entry.hash, || (entry.kind, entry.key(input).bytes)), entry.hash)
-        };
 
         let mut probes = Probes::new();
         for offset in offsets(direct) {
-            let (index, hash) = index_of(offset);
+            let (index, hash) = entries[offset].route(atlas, input);
             probes.push(atlas.probe(index, hash, offset));
         }
-        let (reads, mut mailed, mut owners) = (probes.len(), 0, [CoreId::default(); WINDOW]);
-        let caller = route.dispatcher.caller();
-        let is_all_here = caller.borrows == Borrows::Everywhere
+        let (reads, caller, mut mailed) = (probes.len(), route.dispatcher.caller(), 0);
+        let mut indexes = [ShardIndex::default(); WINDOW];
+        if caller.borrows == Borrows::Everywhere
             && self.active.is_empty()
-            && !self.sweep.avoids_latches;
-        let is_here = |index: ShardIndex, owner: &mut CoreId| {
-            *owner = atlas.map.owner(index);
-            caller.way_to(atlas, *owner) != Way::Mailed
-                && !self.sweep.avoids_latches
-                && self.lanes.get(owner.index()).is_none_or(Lane::is_empty)
-        };
-        for offset in offsets(others) {
-            let (index, hash) = index_of(offset);
-            if is_all_here || is_here(index, &mut owners[offset]) {
+            && !self.sweep.avoids_latches
+        {
+            for offset in offsets(others) {
+                let (index, hash) = entries[offset].route(atlas, input);
                 probes.push(atlas.probe(index, hash, offset));
-            } else {
-                mailed |= 1 << offset;
+            }
+        } else {
+            // Two passes, because a branch on the owner would be mispredicted for every other key.
+            for offset in offsets(others) {
+                indexes[offset] = entries[offset].route(atlas, input).0;
+                let owner = atlas.map.owner(indexes[offset]);
+                let is_behind = !self.active.is_empty()
+                    && self.lanes.get(owner.index()).is_some_and(|lane| !lane.is_empty());
+                mailed |= u64::from(
+                    !caller.reaches(atlas, owner) | is_behind | self.sweep.avoids_latches,
+                ) << offset;
+            }
+            for offset in offsets(others & !mailed) {
+                probes.push(atlas.probe(indexes[offset], entries[offset].hash, offset));
             }
         }
 
-        let (reads, writes) = probes.split_at(reads);
+        let (reads, writes) = probes.split_at_mut(reads);
         if !reads.is_empty() {
             (stages.prefetch_records)(reads, false);
             (stages.prefetch_records)(writes, true);
@@ -100,8 +104,12 @@ impl Flight {
                 return;
             }
         }
-        offsets(mailed).for_each(|offset| self.send(window.start + offset, owners[offset]));
-        if window.end == self.len() && !writes.is_empty() {
+        for offset in offsets(mailed) {
+            self.send(window.start + offset, atlas.map.owner(indexes[offset]));
+        }
+        // The owners can work meanwhile. A core has other tasks for that, and would only have the
+        // fence after its own writes wait for the post.
+        if window.end == self.len() && !writes.is_empty() && caller.core.is_none() {
             self.mail(route, atlas);
         }
         if !writes.is_empty() {
@@ -153,7 +161,8 @@ impl Flight {
         let lane = &mut self.lanes[to.index()];
         let is_first = lane.is_empty();
         match lane.add(&mut self.own, index) {
-            Ok(()) => self.active.extend(is_first.then_some(to)),
+            Ok(()) if is_first => self.active.push(to),
+            Ok(()) => {}
             Err(refusal) => self.own.refuse(index, refusal),
         }
     }

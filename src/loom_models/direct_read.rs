@@ -6,7 +6,7 @@ use loom::thread;
 
 use crate::raw::{Latch, Region};
 use crate::routing::{KeyHasher, Order, Tokenizer};
-use crate::storage::{Arena, Layout, Memory, Records, Sink, View, Writer};
+use crate::storage::{Arena, Layout, Memory, Records, Sink, Values, View, Writer};
 use crate::types::NodeId;
 
 /// Lengths are in the records, so a disturbed reader meets rubbish ones. With a key of four bytes, a
@@ -58,7 +58,7 @@ impl Shard {
     }
 
     fn try_read(&self) -> Option<Option<Vec<u8>>> {
-        let (key, mut words) = (tokenizer().key(KEY), Vec::<u64>::new());
+        let (key, mut words) = (tokenizer().key(KEY), Values::default());
         let spot = self.view.locate(key.hash);
         let found =
             self.view.try_read(LAYOUT, spot, key.bytes, |found| found.copy_value(&mut words))?;

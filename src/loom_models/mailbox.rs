@@ -15,10 +15,10 @@ fn mailbox(capacity: usize) -> (Arc<Mailbox>, Arc<Doorbell>) {
     (Arc::new(Mailbox::new(capacity, doorbell.clone())), doorbell)
 }
 
-/// A parcel's version serves to tell it from the others.
+/// A parcel's cursor serves to tell it from the others.
 fn numbered(number: u64) -> (Letter<Parcel>, Receipt<Parcel>) {
     let mut envelope = Envelope::<Parcel>::default();
-    envelope.version = number;
+    envelope.next = number as usize;
     envelope.seal()
 }
 
@@ -33,7 +33,9 @@ fn post_from_a_thread(mailbox: &Arc<Mailbox>, number: u64) -> JoinHandle<Receipt
 
 fn collect(mailbox: &Mailbox) -> Vec<u64> {
     let mut numbers = Vec::new();
-    mailbox.collect(usize::MAX, |letter| numbers.push(letter.version));
+    if mailbox.collect(usize::MAX, |letter| numbers.push(letter.next as u64)) {
+        mailbox.announce_room();
+    }
     numbers
 }
 

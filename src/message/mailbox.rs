@@ -3,15 +3,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-#[cfg(not(coreshard_loom))]
-use crossbeam::queue::ArrayQueue;
 use event_listener::{Event, EventListener};
 
 use super::Parcel;
-#[cfg(coreshard_loom)]
-use crate::raw::sync::ArrayQueue;
-use crate::raw::sync::{AtomicBool, Ordering, fence};
-use crate::raw::{Doorbell, Letter};
+use crate::raw::sync::{AtomicBool, Ordering, fence, yield_now};
+use crate::raw::{Doorbell, Letter, Ring};
 
 /// Cores have a queue of their own, so that a flood from outside cannot stop them.
 #[derive(Clone, Copy)]
@@ -21,7 +17,7 @@ pub(crate) enum Sender {
 }
 
 pub(crate) struct Mailbox {
-    queues: [ArrayQueue<Letter<Parcel>>; 2],
+    queues: [Ring<Letter<Parcel>>; 2],
     doorbell: Arc<Doorbell>,
     is_closed: AtomicBool,
     /// Somebody listens for room.
@@ -32,7 +28,7 @@ pub(crate) struct Mailbox {
 impl Mailbox {
     pub(crate) fn new(capacity: usize, doorbell: Arc<Doorbell>) -> Self {
         Self {
-            queues: [(); 2].map(|()| ArrayQueue::new(capacity)),
+            queues: [(); 2].map(|()| Ring::new(capacity)),
             doorbell,
             is_closed: AtomicBool::new(false),
             is_crowded: AtomicBool::new(false),
@@ -48,8 +44,8 @@ impl Mailbox {
         letter: Letter<Parcel>,
     ) -> Result<(), Letter<Parcel>> {
         let posted = self.queues[sender as usize].push(letter);
-        self.doorbell.ring();
-        // The ring is a fence, so either this sees the close or the close sees the letter.
+        self.doorbell.ring_after_fence();
+        // The push has a fence, so either this sees the close or the close counts the letter.
         if self.is_closed.load(Ordering::Relaxed) {
             self.return_all();
             return Ok(());
@@ -65,9 +61,10 @@ impl Mailbox {
         listener
     }
 
-    /// Hands `admit` up to `most` letters from each queue.
+    /// Hands `admit` up to `most` letters from each queue. If there were any, which it returns, the
+    /// caller must soon [`announce_room`](Self::announce_room).
     #[inline]
-    pub(crate) fn collect(&self, most: usize, mut admit: impl FnMut(Letter<Parcel>)) {
+    pub(crate) fn collect(&self, most: usize, mut admit: impl FnMut(Letter<Parcel>)) -> bool {
         let mut any = false;
         for queue in &self.queues {
             for letter in std::iter::from_fn(|| queue.pop()).take(most) {
@@ -75,13 +72,11 @@ impl Mailbox {
                 any = true;
             }
         }
-        if any {
-            self.announce_room();
-        }
+        any
     }
 
     /// Wakes every listener, since one that is never polled again must not keep room from the others.
-    fn announce_room(&self) {
+    pub(crate) fn announce_room(&self) {
         fence(Ordering::SeqCst);
         if self.is_crowded.load(Ordering::Relaxed) && self.is_crowded.swap(false, Ordering::AcqRel)
         {
@@ -90,7 +85,7 @@ impl Mailbox {
     }
 
     pub(crate) fn depth(&self) -> usize {
-        self.queues.iter().map(ArrayQueue::len).sum()
+        self.queues.iter().map(Ring::len).sum()
     }
 
     /// Sends every letter home unserved, now and from now on, and tells the core to stop.
@@ -107,7 +102,13 @@ impl Mailbox {
 
     #[cold]
     fn return_all(&self) {
-        self.collect(usize::MAX, send_home);
+        // A letter that is counted and not yet stored is a few instructions from being so.
+        while self.depth() > 0 {
+            if !self.collect(usize::MAX, send_home) {
+                yield_now();
+            }
+        }
+        self.announce_room();
     }
 }
 

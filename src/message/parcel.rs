@@ -5,14 +5,16 @@ use std::any::Any;
 use std::ops::Range;
 
 use super::{Stages, WINDOW};
-use crate::routing::{Key, KeyHash};
-use crate::shard::{JobBox, Kind, Op, Reply, Status};
-use crate::storage::{Shape, Sink, Span, reserve_within};
+use crate::routing::{Key, KeyHash, ShardIndex};
+use crate::shard::{Atlas, JobBox, Kind, Op, Reply, Status};
+use crate::storage::{Shape, Sink, Span, Values, reserve_within};
 use crate::types::limits::{MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS};
 use crate::types::{Error, Refusal, TableId};
 
 /// Stands for no value in a reply. No value is this long.
 const NO_VALUE: u32 = u32::MAX;
+
+const SHORT_BYTES: usize = 32;
 
 /// One operation while it is pending, and then its reply. Two fit in a cache line.
 #[derive(Clone, Copy)]
@@ -35,6 +37,18 @@ impl Entry {
             [self.at as usize..self.at as usize + key_len + self.value_len as usize]
             .split_at(key_len);
         Op { kind: self.kind, key: Key { bytes, hash: self.hash }, value, number: self.number }
+    }
+
+    #[inline(always)]
+    pub(crate) fn route(&self, atlas: &Atlas, input: &[u8]) -> (ShardIndex, KeyHash) {
+        (
+            atlas.index_of(
+                self.hash,
+                #[inline(always)]
+                || (self.kind, self.key(input).bytes),
+            ),
+            self.hash,
+        )
     }
 
     /// The key as it was given. That of a job for a whole shard is a token, of any length.
@@ -76,7 +90,7 @@ pub(crate) struct Parcel {
     pub(crate) next: usize,
     /// Whether any entry was refused or has failed.
     pub(crate) has_failures: bool,
-    pub(super) output: Vec<u64>,
+    pub(super) output: Values,
     /// The number of a job's entry is its place here.
     pub(crate) jobs: Vec<Option<JobBox>>,
     /// The number of a failed entry is its place here.
@@ -132,11 +146,11 @@ impl Parcel {
     }
 
     /// Copies the entry at `index` to a message, which takes its job, and marks it as sent.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send(&mut self, index: usize, message: &mut Self) -> Result<(), Refusal> {
         let entry = &mut self.entries[index];
         let bytes = Span { at: entry.at, len: entry.key_len + entry.value_len }.of(&self.input);
-        message.make_room(bytes.len())?;
+        message.make_room(bytes.len().max(SHORT_BYTES))?;
         let mut copy = Entry { at: message.input.len() as u32, ..*entry };
         if entry.kind.is_job() {
             message.jobs.try_reserve(1)?;
@@ -144,7 +158,14 @@ impl Parcel {
             message.jobs.push(self.jobs[entry.number as usize].take());
         }
         message.entries.push(copy);
-        message.input.extend_from_slice(bytes);
+        // A copy of a constant length is a few instructions, where any other is a call.
+        match self.input[entry.at as usize..].first_chunk::<SHORT_BYTES>() {
+            Some(more) if bytes.len() <= SHORT_BYTES => {
+                message.input.extend_from_slice(more);
+                message.input.truncate(copy.at as usize + bytes.len());
+            }
+            _ => message.input.extend_from_slice(bytes),
+        }
         entry.status = Status::Sent;
         Ok(())
     }
@@ -153,11 +174,9 @@ impl Parcel {
     /// entries. One that it did not serve is pending again.
     #[inline]
     pub(crate) fn receive(&mut self, message: &mut Self, origins: &[u32]) {
-        let (values_at, failures_at) = (self.output.len() as u32 * 8, self.failures.len() as u64);
-        if self.output.is_empty() && message.output.len() > self.output.capacity() {
-            std::mem::swap(&mut self.output, &mut message.output);
-        }
-        let stored = self.output.fill_words(message.output.iter().map(|&word| u64::from_le(word)));
+        let (stored, failures_at) =
+            (self.output.append(&mut message.output), self.failures.len() as u64);
+        let values_at = stored.unwrap_or(0);
         if !message.jobs.is_empty() {
             self.failures.append(&mut message.failures);
             let jobs = origins
@@ -228,6 +247,6 @@ impl Parcel {
         size_of::<Self>()
             + self.entries.capacity() * size_of::<Entry>()
             + self.input.capacity()
-            + self.output.capacity() * size_of::<u64>()
+            + self.output.capacity_bytes()
     }
 }

@@ -6,10 +6,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrayvec::ArrayVec;
 
-use super::parcel::{Failure, Parcel};
+use super::parcel::{Entry, Failure, Parcel};
 use crate::raw::{prefetch, prefetch_for_write};
 use crate::shard::{Atlas, Detour, Held, Kind, Lens, Op, Patience, Probe, Reply, Status, Way};
-use crate::storage::{Shape, Spot};
+use crate::storage::{Shape, Spot, Values};
 use crate::types::CoreId;
 
 /// As many lookups as a CPU can have under way, and one for each bit of a mask.
@@ -37,7 +37,7 @@ pub(crate) struct Access {
 /// The later stages, compiled for a table's shape.
 pub(crate) struct Stages {
     /// The flag says whether the records are to be written.
-    pub(crate) prefetch_records: fn(&[Probe<'_>], bool),
+    pub(crate) prefetch_records: fn(&mut [Probe<'_>], bool),
     /// Reads directly. It stops with `false` at a read that fails, since a later read of that key must
     /// not see an older value than it will.
     pub(crate) read: fn(&mut Parcel, &Lens, &[Probe<'_>]) -> bool,
@@ -78,7 +78,7 @@ impl Parcel {
     #[inline]
     pub(crate) fn prefetch_replies(&self) {
         lines(&self.entries).for_each(prefetch_for_write);
-        lines(&self.output).for_each(prefetch);
+        lines(self.output.used()).for_each(prefetch);
     }
 
     /// The first stage for all pending entries of the window, which are routed afresh.
@@ -86,15 +86,38 @@ impl Parcel {
     pub(crate) fn probe_window<'a>(&self, atlas: &'a Atlas, probes: &mut Probes<'a>) {
         for (offset, entry) in self.entries[self.window()].iter().enumerate() {
             if entry.status == Status::Pending {
-                let index =
-                    atlas.index_of(entry.hash, || (entry.kind, entry.key(&self.input).bytes));
-                probes.push(atlas.probe(index, entry.hash, offset));
+                let (index, hash) = entry.route(atlas, &self.input);
+                probes.push(atlas.probe(index, hash, offset));
             }
         }
     }
 
     #[inline(always)]
     fn apply(
+        &mut self,
+        held: &mut Held<'_>,
+        route: (Way, u64),
+        shape: impl Shape,
+        probe: &Probe<'_>,
+    ) -> Result<(), Detour> {
+        let entry = &mut self.entries[self.next + probe.offset()];
+        if entry.kind != Kind::ShardJob
+            && let Some(reply) = held.apply_guessed(
+                route.0,
+                shape,
+                probe.spot,
+                entry.op(shape, &self.input),
+                &mut self.output,
+            )
+        {
+            entry.answer(reply);
+            return Ok(());
+        }
+        self.apply_searching(held, route, shape, probe)
+    }
+
+    #[inline(never)]
+    fn apply_searching(
         &mut self,
         held: &mut Held<'_>,
         route: (Way, u64),
@@ -164,17 +187,13 @@ fn lines<T>(buffer: &[T]) -> impl Iterator<Item = *const u8> {
     (0..bytes).step_by(64).map(move |offset| start.wrapping_add(offset))
 }
 
-fn prefetch_records<S: Shape + Default>(probes: &[Probe<'_>], write: bool) {
-    if write {
-        probes.iter().for_each(
-            #[inline(always)]
-            |probe| probe.prefetch_record(S::default(), true),
-        );
-    } else {
-        probes.iter().for_each(
-            #[inline(always)]
-            |probe| probe.prefetch_record(S::default(), false),
-        );
+fn prefetch_records<S: Shape + Default>(probes: &mut [Probe<'_>], write: bool) {
+    for probe in probes {
+        if write {
+            probe.prefetch_record(S::default(), true)
+        } else {
+            probe.prefetch_record(S::default(), false)
+        }
     }
 }
 
@@ -185,21 +204,30 @@ fn read<S: Shape + Default>(parcel: &mut Parcel, lens: &Lens, probes: &[Probe<'_
     for probe in probes {
         let entry = &mut entries[probe.offset()];
         if entry.kind == Kind::Get
-            && let Some(reply) = reader.read_quickly(
-                shape,
-                probe,
-                (Kind::Get, entry.op(shape, input).key.bytes),
-                output,
-            )
+            && let Some(reply) =
+                reader.get_guessed(shape, probe, entry.op(shape, input).key.bytes, output)
         {
             entry.answer(reply);
-        } else if let Some(reply) = lens.read(shape.layout(), entry.op(shape, input), output) {
-            entry.answer(reply);
-        } else {
+        } else if !read_searching::<S>(entry, (input, output), lens, probe) {
             return false;
         }
     }
     true
+}
+
+#[inline(never)]
+fn read_searching<S: Shape + Default>(
+    entry: &mut Entry,
+    (input, output): (&[u8], &mut Values),
+    lens: &Lens,
+    probe: &Probe<'_>,
+) -> bool {
+    let (shape, op) = (S::default(), entry.op(S::default(), input));
+    let quick = lens.reader().read_quickly(shape, probe, (op.kind, op.key.bytes), output);
+    quick
+        .or_else(|| lens.read(shape.layout(), op, output))
+        .map(|reply| entry.answer(reply))
+        .is_some()
 }
 
 fn apply<S: Shape + Default>(
@@ -207,40 +235,38 @@ fn apply<S: Shape + Default>(
     probes: &[Probe<'_>],
     access: Access,
 ) -> Result<(), Detour> {
-    let Access { version, way, own, mut patience } = access;
-    // The probes of each shard, modulo the length, so that a latch which others want is taken once.
-    let by_shard = patience.filter(|_| probes.len() > 1).map(|_| {
-        let mut by_shard = [0u64; WINDOW];
-        for (place, probe) in probes.iter().enumerate() {
-            by_shard[probe.index.get() % WINDOW] |= 1 << place;
-            probe.shard.prefetch_latch();
+    let Some(mut patience) = access.patience else {
+        for probe in probes {
+            let mut held = Held::try_new(probe.shard).ok_or(Detour::Moved)?;
+            parcel.apply(&mut held, (access.way, access.version), S::default(), probe)?;
         }
-        by_shard
-    });
+        return Ok(());
+    };
+    // The probes of each shard, modulo the length, so that a latch which others want is taken once.
+    let mut by_shard = [0u64; WINDOW];
+    for (place, probe) in probes.iter().enumerate() {
+        by_shard[probe.index.get() % WINDOW] |= 1 << place;
+        probe.shard.prefetch_latch();
+    }
     let mut pending = u64::MAX.unbounded_shr((WINDOW - probes.len()) as u32);
     while pending != 0 {
         // One pass over the shards with work, skipping those that are held.
         let (before, mut untried) = (pending, pending);
         while untried != 0 {
             let first = &probes[untried.trailing_zeros() as usize];
-            let group = match &by_shard {
-                Some(by_shard) => by_shard[first.index.get() % WINDOW] & pending,
-                None => untried & untried.wrapping_neg(),
-            };
+            let group = by_shard[first.index.get() % WINDOW] & pending;
             untried &= !group;
-            let Some(mut held) = Held::try_new(first.shard) else {
-                patience.ok_or(Detour::Moved)?;
-                continue;
-            };
-            let way = if own == Some(first.shard.owner()) { Way::OnCore } else { way };
+            let Some(mut held) = Held::try_new(first.shard) else { continue };
+            let way =
+                if access.own == Some(first.shard.owner()) { Way::OnCore } else { access.way };
             for place in offsets(group) {
                 if probes[place].index == first.index {
-                    parcel.apply(&mut held, (way, version), S::default(), &probes[place])?;
+                    parcel.apply(&mut held, (way, access.version), S::default(), &probes[place])?;
                     pending &= !(1 << place);
                 }
             }
         }
-        if pending == before && !patience.as_mut().is_some_and(Patience::wait) {
+        if pending == before && !patience.wait() {
             return Err(Detour::Held);
         }
     }

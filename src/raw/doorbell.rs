@@ -17,6 +17,12 @@ impl Doorbell {
     #[inline]
     pub(crate) fn ring(&self) {
         fence(Ordering::SeqCst);
+        self.ring_after_fence();
+    }
+
+    /// For a producer that has put a full fence of its own after the sign of its work.
+    #[inline]
+    pub(crate) fn ring_after_fence(&self) {
         if self.armed.load(Ordering::Relaxed) {
             self.wake();
         }

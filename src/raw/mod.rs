@@ -7,9 +7,8 @@ mod doorbell;
 mod envelope;
 mod latch;
 mod loan;
-#[cfg(coreshard_loom)]
-mod model_queue;
 mod region;
+mod ring;
 pub(crate) mod sync;
 pub(crate) mod system;
 
@@ -21,3 +20,4 @@ pub(crate) use latch::Persona;
 pub(crate) use latch::{Latch, LatchGuard, ThreadToken};
 pub(crate) use loan::{Argument, Loan};
 pub(crate) use region::{HUGE_PAGE_BYTES, Region};
+pub(crate) use ring::Ring;

@@ -15,7 +15,9 @@ pub(crate) use std::sync::{
 };
 
 #[cfg(coreshard_loom)]
-pub(crate) use super::model_queue::ArrayQueue;
+pub(crate) use loom::thread::yield_now;
+#[cfg(not(coreshard_loom))]
+pub(crate) use std::thread::yield_now;
 
 /// Takes a lock that a panic cannot have left half changed, poisoned or not.
 pub(crate) fn unpoisoned<Guard>(locked: std::sync::LockResult<Guard>) -> Guard {

@@ -206,7 +206,7 @@ fn split_point(
         point => point,
     };
     if point.is_none() {
-        held.forget_size();
+        held.mark_unsplittable();
     }
     Ok(point)
 }

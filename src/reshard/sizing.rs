@@ -34,7 +34,11 @@ impl<'a> Sizes<'a> {
     /// The shards to split, the largest first.
     pub(super) fn too_large(&self) -> Vec<ShardIndex> {
         let has_room = self.atlas.map.len() < MAX_SHARDS;
-        let is_large = |index: &ShardIndex| has_room && self.bytes(index.get()) > self.split_bytes;
+        let is_large = |index: &ShardIndex| {
+            has_room
+                && self.bytes(index.get()) > self.split_bytes
+                && !self.atlas.shard(*index).is_unsplittable()
+        };
         let mut large: Vec<_> = self.atlas.map.indexes().filter(is_large).collect();
         large.sort_by_key(|index| std::cmp::Reverse(self.bytes(index.get())));
         large
@@ -43,10 +47,8 @@ impl<'a> Sizes<'a> {
     /// The lower of two neighbours to merge. Only a cut that the store made is taken away.
     pub(super) fn too_small(&self) -> Option<usize> {
         let is_small = |&lower: &usize| {
-            // One that cannot be split has reported no size, so the pages that it holds count too.
-            let bytes = |index: usize| self.bytes(index).max(self.atlas.shards[index].bytes() / 4);
             self.atlas.map.is_automatic(ShardIndex::new(lower + 1))
-                && bytes(lower) + bytes(lower + 1) < self.split_bytes / 4
+                && self.bytes(lower) + self.bytes(lower + 1) < self.split_bytes / 4
         };
         (0..self.atlas.map.len() - 1).find(is_small)
     }

@@ -1,8 +1,8 @@
 //! The loop of a core, the same on both backends: step, poll the tasks, and rest when idle.
 
 use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::{Poll, Waker};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use futures_lite::future;
@@ -34,17 +34,9 @@ pub(super) struct CoreLoop {
     pub(super) is_dedicated: bool,
 }
 
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
 impl CoreLoop {
     pub(super) async fn run(mut self) {
-        let unpark = Waker::from(Arc::new(Unpark(thread::current())));
+        let unpark = super::thread::unparker();
         let (polling, watchdog_period) = if self.is_dedicated {
             (DEDICATED_POLLING, DEDICATED_WATCHDOG)
         } else {

@@ -2,6 +2,7 @@
 
 mod core_loop;
 mod machine;
+mod provisioner;
 mod reactor;
 mod tasks;
 mod thread;
@@ -12,6 +13,7 @@ pub use tasks::Task;
 pub use thread::Backend;
 
 pub(crate) use machine::discover_machine;
+pub(crate) use provisioner::start_provisioner;
 pub(crate) use tasks::Spawner;
 pub(crate) use thread::{CoreSpec, Started, start_core};
 pub(crate) use timer::Timer;

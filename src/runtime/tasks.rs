@@ -3,6 +3,8 @@
 //! The core's loop polls them itself, on either backend. A wake from another thread so rings the
 //! core's doorbell, instead of taking glommio's global lock and waiting for its next preemption.
 
+use std::cell::Cell;
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -11,9 +13,8 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::{fmt, thread};
 
 use futures_channel::oneshot;
+use futures_lite::FutureExt;
 use futures_lite::future::{self, BoxedLocal};
-use futures_lite::{FutureExt, StreamExt};
-use futures_util::stream::FuturesUnordered;
 
 use crate::raw::Doorbell;
 use crate::raw::sync::unpoisoned;
@@ -21,13 +22,20 @@ use crate::shard::role;
 use crate::types::limits::MAX_TASKS_PER_CORE;
 use crate::types::{Error, Result};
 
-type Start = Box<dyn FnOnce() -> BoxedLocal<()> + Send>;
+/// The most tasks that are polled between two looks at the mailbox.
+const ROUND_TASKS: usize = 4;
+
+/// What other threads have for a core's tasks.
+enum News {
+    Start(Box<dyn FnOnce() -> BoxedLocal<()> + Send>),
+    /// The task in this place has been woken.
+    Woken(usize),
+}
 
 /// Where other threads leave tasks for a core, and what wakes the core for a task.
 pub(crate) struct Spawner {
-    /// Missing once the core has stopped.
-    arrivals: Mutex<Option<Vec<Start>>>,
-    has_arrivals: AtomicBool,
+    /// Missing once the core has stopped. A task is in it at most once.
+    news: Mutex<Option<Vec<News>>>,
     has_news: AtomicBool,
     unfinished: AtomicUsize,
     doorbell: Arc<Doorbell>,
@@ -35,14 +43,8 @@ pub(crate) struct Spawner {
 
 impl Spawner {
     pub(crate) fn new(doorbell: Arc<Doorbell>) -> Self {
-        let (has_arrivals, has_news, unfinished) = Default::default();
-        Self {
-            arrivals: Mutex::new(Some(Vec::new())),
-            has_arrivals,
-            has_news,
-            unfinished,
-            doorbell,
-        }
+        let (has_news, unfinished) = Default::default();
+        Self { news: Mutex::new(Some(Vec::new())), has_news, unfinished, doorbell }
     }
 
     pub(crate) fn spawn<Fut>(
@@ -52,87 +54,157 @@ impl Spawner {
     where
         Fut: Future<Output: Send + 'static> + 'static,
     {
+        let within = |tasks| (tasks < MAX_TASKS_PER_CORE).then_some(tasks + 1);
+        self.unfinished
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, within)
+            .map_err(|_| Error::Full)?;
         let (sender, result) = oneshot::channel();
-        let mut arrivals = unpoisoned(self.arrivals.lock());
-        let queue = arrivals.as_mut().ok_or(Error::Closed)?;
-        if self.unfinished.load(Ordering::Relaxed) >= MAX_TASKS_PER_CORE {
-            return Err(Error::Full);
-        }
-        self.unfinished.fetch_add(1, Ordering::Relaxed);
-        queue.push(Box::new(move || {
+        let is_taken = self.tell(News::Start(Box::new(move || {
             let run = AssertUnwindSafe(async move { start().await }).catch_unwind();
             Box::pin(async move { drop(sender.send(run.await)) })
-        }));
-        drop(arrivals);
-        self.has_arrivals.store(true, Ordering::Release);
-        self.ring();
-        Ok(Task(result))
+        })));
+        if is_taken { Ok(Task(result)) } else { Err(Error::Closed) }
     }
 
-    fn ring(&self) {
-        self.has_news.store(true, Ordering::Release);
+    /// Returns `false` if the core has stopped.
+    fn tell(&self, news: News) -> bool {
+        let mut queue = unpoisoned(self.news.lock());
+        let Some(open) = queue.as_mut() else { return false };
+        open.push(news);
+        self.has_news.store(true, Ordering::Relaxed);
+        drop(queue);
         self.doorbell.ring();
+        true
     }
 }
 
-impl Wake for Spawner {
+/// The waker of one task.
+struct Bell {
+    place: usize,
+    is_rung: AtomicBool,
+    spawner: Arc<Spawner>,
+}
+
+thread_local! {
+    /// The bell of the task that is being polled, until that task rings it.
+    static POLLED: Cell<*const Bell> = const { Cell::new(std::ptr::null()) };
+}
+
+impl Wake for Bell {
     fn wake(self: Arc<Self>) {
-        self.ring();
+        self.wake_by_ref();
     }
 
+    /// A task that only gives way, as the store's calls do all the time, touches nothing shared.
     fn wake_by_ref(self: &Arc<Self>) {
-        self.ring();
+        if POLLED.get() == Arc::as_ptr(self) {
+            POLLED.set(std::ptr::null());
+        } else if !self.is_rung.swap(true, Ordering::AcqRel) {
+            self.spawner.tell(News::Woken(self.place));
+        }
     }
+}
+
+struct Running {
+    future: BoxedLocal<()>,
+    bell: Arc<Bell>,
+    waker: Waker,
+    is_ready: bool,
 }
 
 /// The tasks of one core, on its thread.
 pub(super) struct Tasks {
-    running: FuturesUnordered<BoxedLocal<()>>,
+    /// A late wake of a task that has ended only has the next one in its place polled for nothing.
+    places: Vec<Option<Running>>,
+    vacant: Vec<usize>,
+    ready: VecDeque<usize>,
+    /// Swapped with the spawner's, so that neither is allocated again.
+    news: Vec<News>,
     spawner: Arc<Spawner>,
-    waker: Waker,
 }
 
 impl Tasks {
     pub(super) fn new(spawner: Arc<Spawner>) -> Self {
-        Self { running: FuturesUnordered::new(), waker: spawner.clone().into(), spawner }
+        let (places, vacant, ready, news) = Default::default();
+        Self { places, vacant, ready, news, spawner }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.running.is_empty()
+        self.places.len() == self.vacant.len()
     }
 
     #[inline]
     pub(super) fn has_news(&self) -> bool {
-        self.spawner.has_news.load(Ordering::Relaxed)
+        !self.ready.is_empty() || self.spawner.has_news.load(Ordering::Relaxed)
     }
 
     /// Polls some of the tasks that are ready. Returns whether there were any.
     #[inline]
     pub(super) fn poll(&mut self) -> bool {
-        let Spawner { arrivals, has_arrivals, has_news, unfinished, .. } = &*self.spawner;
-        if !(self.has_news() && has_news.swap(false, Ordering::AcqRel)) {
-            return false;
+        if self.spawner.has_news.load(Ordering::Relaxed) {
+            self.take_news();
         }
-        if has_arrivals.load(Ordering::Relaxed) && has_arrivals.swap(false, Ordering::AcqRel) {
-            let arrived = unpoisoned(arrivals.lock()).replace(Vec::new());
-            self.running.extend(arrived.into_iter().flatten().map(|start| start()));
-        }
-        // A task catches its own panics, but not one in the drop of its future or its result.
-        let mut context = Context::from_waker(&self.waker);
-        let polled = catch_unwind(AssertUnwindSafe(|| self.running.poll_next(&mut context)));
-        if !matches!(polled, Ok(Poll::Pending | Poll::Ready(None))) {
-            unfinished.fetch_sub(1, Ordering::Relaxed);
-            self.spawner.ring();
-        }
-        true
+        let round = self.ready.len().min(ROUND_TASKS);
+        (0..round).for_each(|_| self.poll_next());
+        round > 0
     }
+
+    fn take_news(&mut self) {
+        let mut news = std::mem::take(&mut self.news);
+        if let Some(arrived) = unpoisoned(self.spawner.news.lock()).as_mut() {
+            self.spawner.has_news.store(false, Ordering::Relaxed);
+            std::mem::swap(arrived, &mut news);
+        }
+        for news in news.drain(..) {
+            let place = match news {
+                News::Start(start) => self.add(start()),
+                News::Woken(place) => place,
+            };
+            if let Some(task) = &mut self.places[place] {
+                task.bell.is_rung.swap(false, Ordering::AcqRel);
+                self.ready.extend((!std::mem::replace(&mut task.is_ready, true)).then_some(place));
+            }
+        }
+        self.news = news;
+    }
+
+    fn add(&mut self, future: BoxedLocal<()>) -> usize {
+        let place = self.vacant.pop().unwrap_or(self.places.len());
+        self.places.resize_with(self.places.len().max(place + 1), || None);
+        let bell = Arc::new(Bell { place, is_rung: false.into(), spawner: self.spawner.clone() });
+        self.places[place] =
+            Some(Running { future, waker: bell.clone().into(), bell, is_ready: false });
+        place
+    }
+
+    fn poll_next(&mut self) {
+        let Some(place) = self.ready.pop_front() else { return };
+        let Some(task) = &mut self.places[place] else { return };
+        POLLED.set(Arc::as_ptr(&task.bell));
+        // A task catches its own panics, but not one in the drop of its future or its result.
+        let mut context = Context::from_waker(&task.waker);
+        let polled = catch_unwind(AssertUnwindSafe(|| task.future.poll(&mut context)));
+        task.is_ready = POLLED.replace(std::ptr::null()).is_null();
+        if matches!(polled, Ok(Poll::Pending)) {
+            self.ready.extend(task.is_ready.then_some(place));
+        } else {
+            drop_quietly(self.places[place].take());
+            self.vacant.push(place);
+            self.spawner.unfinished.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+}
+
+/// Drops what a user made, and survives a panic in that.
+fn drop_quietly<T>(value: T) {
+    let _ = catch_unwind(AssertUnwindSafe(|| drop(value)));
 }
 
 impl Drop for Tasks {
     fn drop(&mut self) {
-        let never_started = unpoisoned(self.spawner.arrivals.lock()).take();
-        let cancelled = (never_started, std::mem::take(&mut self.running));
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(cancelled)));
+        let never_started = unpoisoned(self.spawner.news.lock()).take();
+        never_started.into_iter().flatten().for_each(drop_quietly);
+        self.places.drain(..).for_each(drop_quietly);
     }
 }
 

@@ -1,7 +1,8 @@
 //! Starts a core: a pinned thread with a glommio executor or, where that cannot start, without one.
 
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::task::{Wake, Waker};
+use std::thread::{self, JoinHandle, Thread};
 use std::{fmt, io};
 
 use super::core_loop::CoreLoop;
@@ -84,6 +85,17 @@ pub(crate) fn start_core(
     });
     let thread = thread.map_err(cannot_start)?;
     Ok((thread, started.recv().map_err(|gone| cannot_start(io::Error::other(gone)))?))
+}
+
+/// A waker that unparks the calling thread.
+pub(super) fn unparker() -> Waker {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    Arc::new(Unpark(thread::current())).into()
 }
 
 pub(super) fn cannot_start(cause: io::Error) -> Error {

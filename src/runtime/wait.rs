@@ -7,7 +7,6 @@ use futures_lite::future;
 
 use super::Timer;
 use crate::dispatch::{Flight, Progress, Route};
-use crate::message::WINDOW;
 use crate::shard::{Patience, role};
 
 /// A task on a core polls between the core's steps. That keeps the replying core from the cost of
@@ -37,11 +36,17 @@ impl Waiter<'_> {
     pub(crate) async fn land(self, flight: &mut Flight) -> bool {
         let (mut patience, mut polls) = (self.patience(), 0);
         let (mut deadline, mut alarm) = (None, None);
+        // A task whose flights never wait must still give way. It does so first, since a batch whose
+        // run was dropped after landing would seem to have been run.
+        if role::turn_is_over(0) {
+            future::yield_now().await;
+        }
+        role::count_work(flight.len());
         future::poll_fn(|context| {
             loop {
                 let yields = match flight.advance(self.route) {
                     Progress::Landed => return Poll::Ready(true),
-                    Progress::Working => role::turn_is_over(WINDOW),
+                    Progress::Working => role::is_core(),
                     Progress::Waiting if role::is_core() && polls < POLLS_ON_CORE => {
                         polls += 1;
                         true
@@ -50,6 +55,7 @@ impl Waiter<'_> {
                     Progress::Waiting => break,
                 };
                 if yields {
+                    role::end_turn();
                     context.waker().wake_by_ref();
                     return Poll::Pending;
                 }

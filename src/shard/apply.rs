@@ -7,7 +7,7 @@ use crate::types::{Refusal, Version};
 /// Enough to outlast a writer that is in the middle of one record, and not one that has lost its CPU.
 const DIRECT_PATIENCE: Patience = Patience { spins: 64, yields: 0 };
 
-/// One try at a read without the shard's latch. Gives `None`, with the sink as it was, if it failed.
+/// One try at a read without the shard's latch. Gives `None` if it failed.
 #[inline(always)]
 pub(super) fn try_read(
     view: &View,
@@ -16,20 +16,14 @@ pub(super) fn try_read(
     (kind, key): (Kind, &[u8]),
     sink: &mut impl Sink,
 ) -> Option<Result<Reply, Refusal>> {
-    let before = sink.mark();
-    match view.try_read(
+    let found = view.try_read(
         shape,
         spot,
         key,
         #[inline(always)]
         |found| read(kind, found, sink),
-    ) {
-        Some(found) => Some(found.unwrap_or(Ok(Status::Absent.into()))),
-        None => {
-            sink.rewind(before);
-            None
-        }
-    }
+    )?;
+    Some(found.unwrap_or(Ok(Status::Absent.into())))
 }
 
 /// Reads without the shard's latch. Gives `None` if the operation has to go to the writer.
@@ -80,9 +74,18 @@ pub(super) fn apply(
         (Kind::Put, _) | (Kind::PutIfAbsent, None) => (op.value, false),
         (Kind::Incr, _) => {
             let width = shape.layout().value.unwrap_or(op.value.len());
-            sum = add(old, &op.value[..width], op.number as i64)?;
-            let at = sink.fill_words([u64::from_le_bytes(sum)].into_iter())?;
-            reply.value = Some(Span { at, len: width as u32 });
+            let mut words = [0; 2];
+            let count = old
+                .map(
+                    #[inline(always)]
+                    |old| old.copy_value(&mut words),
+                )
+                .transpose()?;
+            sum = add(
+                &count.map_or(op.value, |count| count.of(words.bytes()))[..width],
+                op.number as i64,
+            )?;
+            reply.value = Some(show(sum, width, sink)?);
             (&sum[..width], false)
         }
         (Kind::CompareAndSet, _) if is_at(old, op.number) => (op.value, true),
@@ -111,6 +114,43 @@ pub(super) fn apply(
     Ok(Some(reply))
 }
 
+/// Applies a get, a put or an increment to the record that the second stage guessed, if that is all
+/// that it takes. Otherwise it does nothing and gives `None`.
+#[inline(always)]
+pub(super) fn apply_guessed(
+    writer: Writer<'_>,
+    shape: impl Shape,
+    spot: Spot,
+    op: Op<'_>,
+    sink: &mut impl Sink,
+) -> Option<Reply> {
+    let record = writer.guessed(shape, spot, op.key.bytes)?;
+    let width = shape.layout().value.unwrap_or(op.value.len());
+    let value = match op.kind {
+        Kind::Put => record.overwrite(&op.value[..width]).map(|()| None)?,
+        Kind::Get => Some(record.copy_value(sink).ok()?),
+        Kind::Incr if width <= 8 => {
+            let mut words = [0; 2];
+            let sum = add(
+                &record.copy_value(&mut words).ok()?.of(words.bytes())[..width],
+                op.number as i64,
+            )
+            .ok()?;
+            let shown = show(sum, width, sink).ok()?;
+            record.overwrite(&sum[..width]).map(|()| Some(shown))?
+        }
+        _ => return None,
+    };
+    Some(Reply { status: Status::Present, value, number: 0 })
+}
+
+#[inline(always)]
+fn show(sum: [u8; 8], width: usize, sink: &mut impl Sink) -> Result<Span, Refusal> {
+    let (at, room) = sink.room(1)?;
+    room[0] = u64::from_ne_bytes(sum);
+    Ok(Span { at, len: width as u32 })
+}
+
 /// Whether the key is at the expected version, where 0 stands for no record.
 fn is_at(old: Option<Located<'_>>, expected: u64) -> bool {
     old.map_or(expected == 0, |old| old.version().is_some_and(|version| version.get() == expected))
@@ -119,15 +159,10 @@ fn is_at(old: Option<Located<'_>>, expected: u64) -> bool {
 /// The counter plus `delta`, in the leading bytes. Integers are stored big-endian and biased so that
 /// the least is all zeros, which makes the sum and its range check the same for signed and unsigned.
 #[inline(always)]
-fn add(old: Option<Located<'_>>, zero: &[u8], delta: i64) -> Result<[u8; 8], Refusal> {
+fn add(count: &[u8], delta: i64) -> Result<[u8; 8], Refusal> {
     let mut bytes = [0; 8];
-    bytes[..zero.len()].copy_from_slice(zero);
-    if let Some(old) = old {
-        let mut words = [0; 2];
-        bytes[..zero.len()]
-            .copy_from_slice(&old.copy_value(&mut words)?.of(words.bytes())[..zero.len()]);
-    }
-    let unused = 64 - 8 * zero.len();
+    bytes[..count.len()].copy_from_slice(count);
+    let unused = 64 - 8 * count.len();
     let sum = (u64::from_be_bytes(bytes) >> unused).checked_add_signed(delta);
     let sum = sum.filter(|&sum| sum <= u64::MAX >> unused).ok_or(Refusal::Overflow)?;
     Ok((sum << unused).to_be_bytes())

@@ -24,8 +24,8 @@ impl Probe<'_> {
 
     /// The second stage.
     #[inline(always)]
-    pub(crate) fn prefetch_record(&self, shape: impl Shape, write: bool) {
-        self.shard.view.prefetch_record(shape, self.spot, write);
+    pub(crate) fn prefetch_record(&mut self, shape: impl Shape, write: bool) {
+        self.shard.view.prefetch_record(shape, &mut self.spot, write);
     }
 }
 

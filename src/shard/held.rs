@@ -15,12 +15,14 @@ use crate::types::Refusal;
 pub(crate) struct Held<'a> {
     shard: &'a Shard,
     guarded: LatchGuard<'a, Guarded>,
+    /// Whether the shard's figures may have changed.
+    is_changed: bool,
 }
 
 impl<'a> Held<'a> {
     #[inline(always)]
     pub(crate) fn try_new(shard: &'a Shard) -> Option<Self> {
-        Some(Self { shard, guarded: shard.hot.latch.try_hold()? })
+        Some(Self { shard, guarded: shard.hot.latch.try_hold()?, is_changed: false })
     }
 
     /// For a core, or for a thread that holds another shard and so must not wait long.
@@ -35,8 +37,25 @@ impl<'a> Held<'a> {
 
     #[inline(always)]
     pub(crate) fn parts(&mut self) -> (Writer<'_>, &mut Claim) {
+        self.is_changed = true;
         let Guarded { records, claim, .. } = &mut *self.guarded;
         (Writer { records, view: &self.shard.view }, claim)
+    }
+
+    /// The cheapest try at an operation, which needs the second stage. It does nothing if it gives `None`.
+    #[inline(always)]
+    pub(crate) fn apply_guessed(
+        &mut self,
+        way: Way,
+        shape: impl Shape,
+        spot: Spot,
+        op: Op<'_>,
+        sink: &mut impl Sink,
+    ) -> Option<Reply> {
+        let writer = Writer { records: &mut self.guarded.records, view: &self.shard.view };
+        let reply = apply::apply_guessed(writer, shape, spot, op, sink)?;
+        count(&self.shard.hot.operations[way as usize], 1);
+        Some(reply)
     }
 
     /// Applies an operation that a map of `version` routed here, if it is a usual case. Otherwise it
@@ -171,9 +190,9 @@ impl<'a> Held<'a> {
         self.shard.direct_reads.fetch_add(from.direct_reads.load(Relaxed), Relaxed);
     }
 
-    /// Takes the shard out of decisions by size until it next reports one.
-    pub(crate) fn forget_size(&mut self) {
-        self.shard.size_bytes.store(0, Relaxed);
+    /// Spares the shard further tries at a split until it next reports its size.
+    pub(crate) fn mark_unsplittable(&mut self) {
+        self.shard.is_unsplittable.store(true, Relaxed);
     }
 
     /// Makes the shard another core's from the moment that this drops.
@@ -181,7 +200,7 @@ impl<'a> Held<'a> {
         self.shard.owner.store(owner.core.index() as u16, Relaxed);
         self.guarded.owner = owner.clone();
         self.guarded.leave_to(owner.keeper);
-        self.guarded.records.repeat_alarm();
+        self.writer().records.repeat_alarm();
     }
 
     #[cold]
@@ -192,6 +211,7 @@ impl<'a> Held<'a> {
         }
         if let Some(size) = records.take_size() {
             self.shard.size_bytes.store(size, Relaxed);
+            self.shard.is_unsplittable.store(false, Relaxed);
             if let Some(set) = set.upgrade().filter(|set| set.ask_for_review()) {
                 owner.chores.push(Chore::Review(set));
             }
@@ -202,6 +222,9 @@ impl<'a> Held<'a> {
 impl Drop for Held<'_> {
     #[inline(always)]
     fn drop(&mut self) {
+        if !self.is_changed {
+            return;
+        }
         let (shard, records) = (self.shard, &self.guarded.records);
         shard.hot.added.store(records.len().wrapping_sub(shard.adopted.load(Relaxed)), Relaxed);
         shard.hot.bytes.store(records.bytes(), Relaxed);

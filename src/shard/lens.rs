@@ -9,6 +9,7 @@ use super::{Atlas, Kind, Op, Probe, Reply, Status, apply};
 use crate::storage::{Compact, Layout, Shape, Sink};
 use crate::types::Bug;
 
+#[repr(align(128))]
 pub(crate) struct Lens {
     pub(crate) atlas: Arc<Atlas>,
     /// That of the atlas.
@@ -25,6 +26,20 @@ pub(crate) struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The cheapest try at a get, which needs the second stage and finds only a key that is there.
+    #[inline(always)]
+    pub(crate) fn get_guessed(
+        self,
+        shape: impl Shape,
+        probe: &Probe<'_>,
+        key: &[u8],
+        sink: &mut impl Sink,
+    ) -> Option<Reply> {
+        let value = probe.shard.view.read_guessed(shape, probe.spot, key, sink)?;
+        count(&self.reads[probe.index.get()], 1);
+        Some(Reply { value: Some(value), ..Status::Present.into() })
+    }
+
     /// One try at a read of the usual kind. It gives `None` for anything else, which is then a case for
     /// [`Lens::read`].
     #[inline(always)]
@@ -51,7 +66,8 @@ impl Reader<'_> {
 
 impl Lens {
     pub(crate) fn new(atlas: Arc<Atlas>) -> Self {
-        let reads = atlas.shards.iter().map(|_| AtomicU64::new(0)).collect();
+        // The spare words keep the next allocation off the cache lines of these.
+        let reads = (0..atlas.shards.len() + 16).map(|_| AtomicU64::new(0)).collect();
         Self { version: atlas.map.version, reads, atlas }
     }
 

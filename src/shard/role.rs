@@ -63,15 +63,29 @@ pub(crate) fn check_call(blocking: bool) -> Result<()> {
     }
 }
 
-/// Counts operations that a task did without waiting. True when it is on a core and should yield.
+/// Counts operations that a task does without waiting.
+#[inline(always)]
+pub(crate) fn count_work(operations: usize) {
+    ROLE.with(|role| role.operations.set(role.operations.get().wrapping_add(operations)));
+}
+
+/// Counts more of them. True when the task is on a core and must now give way.
 #[inline(always)]
 pub(crate) fn turn_is_over(operations: usize) -> bool {
-    is_core()
-        && ROLE.with(|role| {
-            let total = role.operations.get() + operations;
-            role.operations.set(if total < TURN_OPERATIONS { total } else { 0 });
-            total >= TURN_OPERATIONS
-        })
+    is_core() && {
+        count_work(operations);
+        let is_over = ROLE.with(|role| role.operations.get()) >= TURN_OPERATIONS;
+        if is_over {
+            end_turn();
+        }
+        is_over
+    }
+}
+
+/// Notes that the task is about to give way, so that the next turn is a whole one.
+#[inline(always)]
+pub(crate) fn end_turn() {
+    ROLE.with(|role| role.operations.set(0));
 }
 
 /// Marks the thread as inside a write closure until this drops.

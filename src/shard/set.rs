@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
+use crossbeam::utils::CachePadded;
 use thread_local::ThreadLocal;
 
 use super::{Atlas, Chore, Home, Lens, Roster, Shard};
@@ -15,7 +16,7 @@ use crate::storage::{Layout, Records};
 use crate::types::{Refusal, TableId};
 
 /// A key-range table starts as one shard, and must split early to use more than one core.
-const LEAST_KEY_RANGE_BYTES: u64 = 128 << 10;
+const LEAST_KEY_RANGE_BYTES: u64 = 16 << 10;
 
 #[cfg(test)]
 thread_local!(static LATE_LENS: Cell<Option<Arc<Lens>>> = const { Cell::new(None) });
@@ -60,7 +61,7 @@ pub(crate) struct ShardSet {
     pub(crate) schema: Schema,
     /// That of the newest atlas.
     version: AtomicU64,
-    lenses: ThreadLocal<Cell<Option<Arc<Lens>>>>,
+    lenses: ThreadLocal<CachePadded<Cell<Option<Arc<Lens>>>>>,
     is_gone: AtomicBool,
     wants_review: AtomicBool,
     newest: Mutex<Newest>,
@@ -159,7 +160,7 @@ impl ShardSet {
     /// Lends `work` this thread's lens on the newest atlas.
     #[inline(always)]
     pub(crate) fn with_lens<R>(&self, work: impl FnOnce(&Lens) -> R) -> R {
-        let home = self.lenses.get().unwrap_or_else(|| self.first_lens());
+        let home = self.lenses.get().map_or_else(|| self.first_lens(), |home| home);
         // It is taken out meanwhile, so that a call from a closure makes another and replaces nothing
         // that is in use. After a panic the next call makes a new one.
         let lens = match home.take() {

@@ -1,6 +1,6 @@
 //! One shard: what any thread may read of it, and what lies behind its latch.
 
-use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use crossbeam::utils::CachePadded;
@@ -31,6 +31,7 @@ pub(crate) struct Shard {
     pub(super) adopted: AtomicU64,
     /// As last reported.
     pub(super) size_bytes: AtomicU64,
+    pub(super) is_unsplittable: AtomicBool,
     /// Those that threads have handed in from their own counters.
     pub(super) direct_reads: AtomicU64,
     pub(super) hot: CachePadded<Hot>,
@@ -74,6 +75,7 @@ impl Shard {
             owner: (owner.core.index() as u16).into(),
             adopted,
             size_bytes,
+            is_unsplittable: false.into(),
             direct_reads,
             hot: Hot {
                 added,
@@ -116,6 +118,10 @@ impl Shard {
 
     pub(crate) fn size_bytes(&self) -> u64 {
         self.size_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn is_unsplittable(&self) -> bool {
+        self.is_unsplittable.load(Relaxed)
     }
 
     pub(crate) fn operations(&self, way: Way) -> u64 {

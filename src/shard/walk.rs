@@ -21,6 +21,14 @@ impl Walk {
         Self { range, ..Self::default() }
     }
 
+    /// Like `clone_from`, but with the tokens copied whole and not byte by byte.
+    #[inline]
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        (self.range, self.reverse) = (other.range.bounds().to_range(), other.reverse);
+        self.under_way.clone_from(&other.under_way);
+    }
+
+    #[inline]
     pub(crate) fn is_finished(&self) -> bool {
         self.range.bounds().is_empty()
     }

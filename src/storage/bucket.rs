@@ -34,6 +34,17 @@ pub(super) struct Head(u64);
 
 impl Head {
     #[inline(always)]
+    pub(super) fn at_rest(self) -> Self {
+        Self(self.0 & !VERSION_ONE)
+    }
+
+    /// The version and the count. While it is even and the same, so is every slot.
+    #[inline(always)]
+    pub(super) fn stamp(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline(always)]
     pub(super) fn is_changing(self) -> bool {
         self.0 & VERSION_ONE != 0
     }
@@ -51,6 +62,11 @@ pub(super) struct Slots(u32);
 
 impl Slots {
     const ALL: u32 = (1 << BUCKET_SLOTS) - 1;
+
+    #[inline(always)]
+    pub(super) fn has(self, slot: usize) -> bool {
+        self.0 >> slot & 1 == 1
+    }
 
     #[inline(always)]
     pub(super) fn is_empty(self) -> bool {
@@ -145,5 +161,43 @@ impl<'a> Bucket<'a> {
             wrapped();
         }
         head.store(even, Ordering::Release);
+    }
+}
+
+/// A segment that is put together on the stack, and then stored in one go.
+pub(super) struct Blueprint {
+    /// Each bucket as little-endian halves of its words.
+    buckets: [[u32; 2 * BUCKET_WORDS]; SEGMENT_BUCKETS],
+    filled: [u8; SEGMENT_BUCKETS],
+}
+
+impl Blueprint {
+    pub(super) fn new() -> Self {
+        Self { buckets: [[0; 2 * BUCKET_WORDS]; SEGMENT_BUCKETS], filled: [0; SEGMENT_BUCKETS] }
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, home: usize, tag: u8, address: Address) {
+        let mut at = home % SEGMENT_BUCKETS;
+        while usize::from(self.filled[at]) >= BUCKET_SLOTS {
+            let overflow = &mut bytemuck::bytes_of_mut(&mut self.buckets[at])[BUCKET_SLOTS];
+            *overflow = overflow.saturating_add(1);
+            at = (at + 1) % SEGMENT_BUCKETS;
+        }
+        let slot = usize::from(self.filled[at]);
+        bytemuck::bytes_of_mut(&mut self.buckets[at])[slot] = tag;
+        self.buckets[at][4 + slot] = address.0.to_le();
+        self.filled[at] += 1;
+    }
+
+    pub(super) fn keys(&self) -> u16 {
+        self.filled.iter().map(|&keys| u16::from(keys)).sum()
+    }
+
+    pub(super) fn store(&self, page: &[AtomicU64]) {
+        let words = bytemuck::cast_slice::<_, [u8; 8]>(self.buckets.as_flattened());
+        page.iter()
+            .zip(words)
+            .for_each(|(to, &word)| to.store(u64::from_le_bytes(word), Ordering::Relaxed));
     }
 }

@@ -1,16 +1,56 @@
-//! Compares and writes byte strings in memory that may only be touched as aligned atomic words.
-//! Byte `n` of a word is the one of weight 256^n.
+//! Copies, compares and writes byte strings in memory that may only be touched as aligned atomic
+//! words. Byte `n` of a word is the one of weight 256^n.
+//!
+//! Where lengths vary, the time goes in mispredicted loop ends. So words go four at a time, and a last
+//! group that is short does some again in place of a second loop.
 
 use crate::raw::sync::{AtomicU64, Ordering::Relaxed};
 
+/// Visits each index below `count` at least once. `is_fixed` says that `count` is a constant.
+#[inline(always)]
+fn cover(count: usize, is_fixed: bool, mut visit: impl FnMut(usize)) {
+    // Loops and not adapters, here and on all hot paths: an adapter around a long closure is not inlined.
+    if is_fixed {
+        for index in 0..count {
+            visit(index);
+        }
+    } else if count > 4 {
+        let mut first = 0;
+        while first < count - 4 {
+            for step in 0..4 {
+                visit(first + step);
+            }
+            first += 4;
+        }
+        for back in 1..5 {
+            visit(count - back);
+        }
+    } else if let Some(last) = count.checked_sub(1) {
+        for index in 0..4 {
+            visit(last.min(index));
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn copy(words: &[AtomicU64], room: &mut [u64], is_fixed: bool) {
+    let room = &mut room[..words.len()];
+    cover(
+        words.len(),
+        is_fixed,
+        #[inline(always)]
+        |index| room[index] = words[index].load(Relaxed).to_le(),
+    );
+}
+
 /// Whether `words` hold `bytes` from byte `at` on. They must be long enough.
 #[inline(always)]
-pub(super) fn equals(words: &[AtomicU64], at: usize, bytes: &[u8]) -> bool {
+pub(super) fn equals(words: &[AtomicU64], at: usize, bytes: &[u8], is_fixed: bool) -> bool {
     let mut difference = 0;
     spread(
         words,
-        at,
-        bytes,
+        (at, bytes),
+        is_fixed,
         #[inline(always)]
         |word, bits, mask| difference |= (word.load(Relaxed) ^ bits) & mask,
     );
@@ -19,50 +59,53 @@ pub(super) fn equals(words: &[AtomicU64], at: usize, bytes: &[u8]) -> bool {
 
 /// Writes `bytes` from byte `at` on. Keeps the bytes before them, and zeroes the rest of the last word.
 #[inline(always)]
-pub(super) fn append(words: &[AtomicU64], at: usize, bytes: &[u8]) {
+pub(super) fn append(words: &[AtomicU64], at: usize, bytes: &[u8], is_fixed: bool) {
+    let below = (1 << (8 * (at % 8))) - 1;
+    let mut kept = if is_fixed && below == 0 || bytes.is_empty() {
+        0
+    } else {
+        words[at / 8].load(Relaxed) & below
+    };
     spread(
         words,
-        at,
-        bytes,
+        (at, bytes),
+        is_fixed,
         #[inline(always)]
-        |word, bits, mask| {
-            let below = !mask & mask.wrapping_sub(1);
-            let kept = if below == 0 { 0 } else { word.load(Relaxed) & below };
-            word.store(kept | bits, Relaxed);
-        },
+        |word, bits, _| word.store(std::mem::take(&mut kept) | bits, Relaxed),
     );
 }
 
 /// Visits each word that `bytes` would cover from byte `at` on, with its share of them and a mask of
-/// that share.
+/// that share. The first word comes first, and only once.
 #[inline(always)]
 fn spread(
     words: &[AtomicU64],
-    at: usize,
-    bytes: &[u8],
+    (at, bytes): (usize, &[u8]),
+    is_fixed: bool,
     mut visit: impl FnMut(&AtomicU64, u64, u64),
 ) {
-    let (words, skew) = (&words[at / 8..], at % 8);
+    let (words, skew, len) = (&words[at / 8..(at + bytes.len()).div_ceil(8)], at % 8, bytes.len());
     let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) else {
-        let bits = u128::from(short(bytes)) << (8 * skew);
-        let mask = ((1u128 << (8 * bytes.len())) - 1) << (8 * skew);
-        if !bytes.is_empty() {
-            visit(&words[0], bits as u64, mask as u64);
+        let (bits, mask) = (short(bytes), (1 << (8 * len)) - 1);
+        if len > 0 {
+            visit(&words[0], bits << (8 * skew), mask << (8 * skew));
         }
-        if skew + bytes.len() > 8 {
-            visit(&words[1], (bits >> 64) as u64, (mask >> 64) as u64);
+        if skew + len > 8 {
+            visit(&words[1], bits >> (64 - 8 * skew), mask >> (64 - 8 * skew));
         }
         return;
     };
     visit(&words[0], u64::from_le_bytes(*first) << (8 * skew), u64::MAX << (8 * skew));
-    let (whole, tail) = bytes[8 - skew..].as_chunks();
-    for (word, chunk) in words[1..][..whole.len()].iter().zip(whole) {
-        visit(word, u64::from_le_bytes(*chunk), u64::MAX);
-    }
-    if !tail.is_empty() {
-        let unused = 64 - 8 * tail.len();
-        visit(&words[whole.len() + 1], u64::from_le_bytes(*last) >> unused, u64::MAX >> unused);
-    }
+    let [_, middle @ .., end] = words else { return };
+    let chunks = &bytes[8 - skew..].as_chunks().0[..middle.len()];
+    cover(
+        middle.len(),
+        is_fixed,
+        #[inline(always)]
+        |index| visit(&middle[index], u64::from_le_bytes(chunks[index]), u64::MAX),
+    );
+    let unused = 8 * ((skew + len).wrapping_neg() % 8);
+    visit(end, u64::from_le_bytes(*last) >> unused, u64::MAX >> unused);
 }
 
 /// Fewer than eight bytes as a word, by overlapping loads instead of a loop.

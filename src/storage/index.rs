@@ -4,17 +4,15 @@
 
 use std::ops::Range;
 
-use arrayvec::ArrayVec;
-
 use super::arena::{PAGE_BYTES, PAGE_WORDS, Pages};
-use super::bucket::{BUCKET_SLOTS, BUCKET_WORDS, Bucket, SEGMENT_BUCKETS, next_bucket};
+use super::bucket::{BUCKET_SLOTS, BUCKET_WORDS, Blueprint, Bucket, SEGMENT_BUCKETS, next_bucket};
 use super::directory::{Directory, Link};
 use super::page_map::Run;
 use super::record::{Address, Record, Shape};
-use super::sink::Scratch;
+use super::sink::{Scratch, Small};
 use super::view::{Located, View};
 use crate::raw::prefetch;
-use crate::raw::sync::{AtomicU64, Ordering::Relaxed};
+use crate::raw::sync::AtomicU64;
 use crate::routing::{KeyHash, KeyHasher, Position};
 use crate::types::Refusal;
 
@@ -27,6 +25,9 @@ pub(super) const MERGE_KEYS: usize = SEGMENT_SLOTS / 2;
 /// collide. Below it, the index of a shard that is receiving a range is lopsided for good reason.
 const TRUSTED_DEPTH: u32 = 21;
 const MAX_ENTRIES_PER_SEGMENT: usize = 1024;
+
+/// How far ahead of its hashing a record is prefetched.
+const RECORDS_AHEAD: usize = 64;
 
 /// The depth at which `keys` fit with no further split, but for bad luck.
 pub(super) fn depth_for(keys: u64) -> u32 {
@@ -80,50 +81,66 @@ pub(super) fn release_path(arena: &[AtomicU64], mut home: usize, word: usize) {
     }
 }
 
-/// Visits each record of a segment with its hash. All are prefetched first.
+/// Visits each record of a segment with its hash, its address, and the word and slot of its bucket.
 #[inline(always)]
-pub(super) fn for_each_in<'a>(
-    arena: &'a [AtomicU64],
+pub(super) fn for_each_in(
+    arena: &[AtomicU64],
     segment: Link,
     shape: impl Shape,
     hasher: &KeyHasher,
-    mut visit: impl FnMut(KeyHash, Located<'a>),
+    mut visit: impl FnMut(KeyHash, Address, (usize, usize)),
 ) {
-    let mut slots = ArrayVec::<(u32, u32), SEGMENT_SLOTS>::new();
-    for word in (segment.word()..segment.word() + PAGE_WORDS).step_by(BUCKET_WORDS) {
-        let bucket = bucket_at(arena, word);
-        for slot in bucket.occupied() {
-            prefetch(arena.as_ptr().wrapping_add(bucket.address(slot).word()));
-            slots.push((word as u32, slot as u32));
+    // Every slot is written down and the empty ones are then overwritten, which takes no branch.
+    let (mut found, mut count) = ([(Address(0), 0u16); SEGMENT_SLOTS + 1], 0);
+    for number in 0..SEGMENT_BUCKETS {
+        let bucket = bucket_at(arena, segment.word() + number * BUCKET_WORDS);
+        let occupied = bucket.occupied();
+        for slot in 0..BUCKET_SLOTS {
+            found[count] = (bucket.address(slot), (number * 16 + slot) as u16);
+            count += usize::from(occupied.has(slot));
         }
     }
-    let mut scratch = Scratch::default();
-    for &(bucket_word, slot) in &slots {
-        let located = located_at(arena, shape, bucket_word as usize, slot as usize);
-        let key = located.record.key(&mut scratch);
-        visit(hasher.hash(&key[..shape.layout().key.unwrap_or(key.len())]), located);
+    let found = &found[..count];
+    let fetch =
+        |&(address, _): &(Address, u16)| prefetch(arena.as_ptr().wrapping_add(address.word()));
+    found.iter().take(RECORDS_AHEAD).for_each(fetch);
+    let (mut small, mut scratch) = (Small::default(), Scratch::default());
+    for (done, &(address, place)) in found.iter().enumerate() {
+        found.get(done + RECORDS_AHEAD).into_iter().for_each(fetch);
+        let is_usual = shape.is_fixed()
+            && shape.layout().key <= Some(size_of::<Small>())
+            && !address.is_full();
+        let hash = match is_usual {
+            true => hasher.hash(Record::stored_at(arena, address, shape).key(&mut small)),
+            false => hasher.hash(Record::stored_at(arena, address, shape).key(&mut scratch)),
+        };
+        visit(
+            hash,
+            address,
+            (segment.word() + usize::from(place / 16) * BUCKET_WORDS, usize::from(place % 16)),
+        );
     }
 }
 
 /// A segment that readers cannot reach yet.
 struct Draft {
     link: Link,
-    keys: u16,
+    blueprint: Blueprint,
 }
 
 impl Draft {
-    fn new(arena: &[AtomicU64], page: u32, depth: u32) -> Self {
-        let link = Link::new(page, depth);
-        arena[link.word()..][..PAGE_WORDS].iter().for_each(|word| word.store(0, Relaxed));
-        Self { link, keys: 0 }
+    fn new(page: Run, depth: u32) -> Self {
+        Self { link: Link::new(page.first, depth), blueprint: Blueprint::new() }
     }
 
     #[inline(always)]
-    fn add(&mut self, arena: &[AtomicU64], hash: KeyHash, address: Address) {
-        let (bucket, slot) = claim_slot(arena, self.link.home(hash));
-        bucket.set_address(slot, address);
-        bucket.set_tag(slot, hash.tag());
-        self.keys += 1;
+    fn add(&mut self, hash: KeyHash, address: Address) {
+        self.blueprint.add(hash.bucket(), hash.tag(), address);
+    }
+
+    fn store(&self, arena: &[AtomicU64]) -> Link {
+        self.blueprint.store(&arena[self.link.word()..][..PAGE_WORDS]);
+        self.link
     }
 }
 
@@ -136,18 +153,26 @@ pub(super) struct Index {
 }
 
 impl Index {
-    /// The number of keys in the segment of `position`, or `None` if there are no segments.
+    /// The first directory entry of the segment of `position`, by which the index knows it.
     #[inline(always)]
-    pub(super) fn keys_at(&mut self, view: &View, position: Position) -> Option<&mut u16> {
+    pub(super) fn segment_of(view: &View, position: Position) -> usize {
         let directory = view.directory();
-        let first = directory.segment(position).positions(position).start;
-        self.keys.get_mut(directory.entry_of(first))
+        directory.entry_of(directory.segment(position).positions(position).start)
     }
 
-    /// The count to raise for a new key at `position`, or `None` if the index must grow first.
+    /// The number of keys in the segment of `position`, or `None` if there are no segments.
+    pub(super) fn keys_at(&self, view: &View, position: Position) -> Option<u16> {
+        self.keys.get(Self::segment_of(view, position)).copied()
+    }
+
     #[inline(always)]
-    pub(super) fn room_at(&mut self, view: &View, position: Position) -> Option<&mut u16> {
-        self.keys_at(view, position).filter(|keys| usize::from(**keys) < SPLIT_KEYS)
+    pub(super) fn has_room(&self, segment: usize) -> bool {
+        self.keys.get(segment).is_some_and(|&keys| usize::from(keys) < SPLIT_KEYS)
+    }
+
+    #[inline(always)]
+    pub(super) fn count(&mut self, segment: usize, change: i16) {
+        self.keys[segment] = self.keys[segment].wrapping_add_signed(change);
     }
 
     /// Splits the segment of `position` in two, or makes the first segment.
@@ -163,7 +188,7 @@ impl Index {
         let arena = view.arena();
         if self.keys.is_empty() {
             self.keys.try_reserve(1)?;
-            view.set_root(Draft::new(arena, pages.take(1)?.first, 0).link);
+            view.set_root(Draft::new(pages.take(1)?, 0).store(arena));
             view.new_epoch();
             self.keys.push(0);
             self.segments = 1;
@@ -178,19 +203,15 @@ impl Index {
         }
         let low = pages.take(1)?;
         let high = pages.take(1).inspect_err(|_| pages.give(low))?;
-        let mut halves = [low, high].map(|page| Draft::new(arena, page.first, depth));
+        let mut halves = [Draft::new(low, depth), Draft::new(high, depth)];
         for_each_in(
             arena,
             old,
             shape,
             hasher,
             #[inline(always)]
-            |hash, located| {
-                halves[(hash.position() >> (32 - depth)) as usize & 1].add(
-                    arena,
-                    hash,
-                    located.address,
-                );
+            |hash, address, _| {
+                halves[(hash.position() >> (32 - depth)) as usize & 1].add(hash, address);
             },
         );
         self.resize_directory(view, pages, view.directory().root.depth().max(depth))
@@ -205,15 +226,15 @@ impl Index {
     }
 
     /// The segment of `position` and its other half, if they should be one.
-    fn sparse_halves(&mut self, view: &View, position: Position) -> Option<[Link; 2]> {
+    fn sparse_halves(&self, view: &View, position: Position) -> Option<[Link; 2]> {
         let depth = view.directory().segment(position).depth();
         let both = [position, position ^ 1u32.checked_shl(32 - depth)?];
         let halves = both.map(|position| view.directory().segment(position));
-        let keys = *self.keys_at(view, both[0])? + *self.keys_at(view, both[1])?;
+        let keys = self.keys_at(view, both[0])? + self.keys_at(view, both[1])?;
         (halves[1].depth() == depth && usize::from(keys) <= MERGE_KEYS).then_some(halves)
     }
 
-    pub(super) fn can_merge(&mut self, view: &View) -> bool {
+    pub(super) fn can_merge(&self, view: &View) -> bool {
         let mut starts =
             view.directory().segments().map(|(_, positions)| positions.start as Position);
         starts.any(|position| self.sparse_halves(view, position).is_some())
@@ -231,11 +252,9 @@ impl Index {
         let Some(halves) = self.sparse_halves(view, position) else { return Ok(false) };
         let (arena, depth) = (view.arena(), halves[0].depth());
         let page = pages.take(1)?;
-        let mut merged = Draft::new(arena, page.first, depth - 1);
+        let mut merged = Draft::new(page, depth - 1);
         for half in halves {
-            for_each_in(arena, half, shape, hasher, |hash, located| {
-                merged.add(arena, hash, located.address)
-            });
+            for_each_in(arena, half, shape, hasher, |hash, address, _| merged.add(hash, address));
         }
         self.install(view, merged.link.positions(position), &merged);
         view.new_epoch();
@@ -245,8 +264,8 @@ impl Index {
     }
 
     fn install(&mut self, view: &View, positions: Range<u64>, segment: &Draft) {
-        self.keys[view.directory().entry_of(positions.start)] = segment.keys;
-        view.directory().point(positions, segment.link);
+        self.keys[view.directory().entry_of(positions.start)] = segment.blueprint.keys();
+        view.directory().point(positions, segment.store(view.arena()));
     }
 
     /// Makes the directory no deeper than its deepest segment.

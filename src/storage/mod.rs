@@ -22,6 +22,6 @@ pub(crate) use arena::{ARENA_BYTES, Arena, Memory};
 pub(crate) use index::index_bytes_for;
 pub(crate) use record::{Compact, Layout, Shape};
 pub(crate) use records::{Records, Writer};
-pub(crate) use sink::{Scratch, Sink, Small, Span, reserve_within};
+pub(crate) use sink::{Scratch, Sink, Small, Span, Values, reserve_within};
 pub(crate) use slice::{Copied, Selection, Slice};
 pub(crate) use view::{Located, Spot, View};

@@ -105,23 +105,23 @@ impl PageMap {
 
     /// Takes `pages` in a row. `fresh` hears of the run's first page in each block that had no
     /// memory, and says whether that block will now get all of its memory at once.
-    pub(super) fn take(
-        &mut self,
-        pages: usize,
-        mut fresh: impl FnMut(usize) -> bool,
-    ) -> Option<Run> {
+    pub(super) fn take(&mut self, pages: usize, fresh: impl FnMut(usize) -> bool) -> Option<Run> {
         let first = if pages <= BLOCK_PAGES {
             self.find_within_block(pages)
         } else {
             self.find_blocks(pages)
         };
-        if first + pages > self.capacity_pages {
+        self.occupy(first..first + pages, fresh)
+    }
+
+    fn occupy(&mut self, pages: Range<usize>, mut fresh: impl FnMut(usize) -> bool) -> Option<Run> {
+        if pages.end > self.capacity_pages {
             return None;
         }
-        let blocks = self.blocks.len().max((first + pages).div_ceil(BLOCK_PAGES));
+        let blocks = self.blocks.len().max(pages.end.div_ceil(BLOCK_PAGES));
         self.blocks.try_reserve(blocks - self.blocks.len()).ok()?;
         self.blocks.resize(blocks, Block::default());
-        let run = Run::of(first..first + pages);
+        let run = Run::of(pages);
         for (number, pages) in run.by_block() {
             let whole = self.blocks[number].resident_pages == 0
                 && fresh(number * BLOCK_PAGES + pages.start);
@@ -131,6 +131,19 @@ impl PageMap {
             });
         }
         Some(run)
+    }
+
+    /// Keeps pages from ever being dealt. They count as used and resident.
+    pub(super) fn set_aside(&mut self, pages: Range<usize>) {
+        self.occupy(pages, |_| false);
+    }
+
+    /// Takes the lowest block, but for the first, that has no memory.
+    pub(super) fn take_fresh_block(&mut self) -> Option<Run> {
+        let is_fresh =
+            |&number: &usize| self.blocks.get(number).is_none_or(|block| block.resident_pages == 0);
+        let first = (1..).find(is_fresh)? * BLOCK_PAGES;
+        self.occupy(first..first + BLOCK_PAGES, |_| true)
     }
 
     fn find_within_block(&mut self, pages: usize) -> usize {

@@ -9,7 +9,7 @@
 //! The lowest bit of a record's [`Address`] says whether it is full.
 
 use super::bytes;
-use super::sink::{Scratch, Sink, Span};
+use super::sink::{Sink, Span};
 use crate::raw::sync::{AtomicU64, Ordering::Relaxed};
 use crate::types::{Refusal, Version};
 
@@ -32,6 +32,12 @@ pub(crate) trait Shape: Copy + Send + 'static {
     const IS_COMPACT: bool = false;
 
     fn layout(self) -> Layout;
+
+    /// Whether both widths are known when the code is compiled.
+    #[inline(always)]
+    fn is_fixed(self) -> bool {
+        matches!(self.layout(), Layout { key: Some(_), value: Some(_) })
+    }
 }
 
 /// A shape for code that leaves full records to other code, and so knows where each part of one is.
@@ -42,12 +48,22 @@ impl<S: Shape> Shape for Compact<S> {
     const IS_COMPACT: bool = true;
 
     #[inline(always)]
+    fn is_fixed(self) -> bool {
+        self.0.is_fixed()
+    }
+
+    #[inline(always)]
     fn layout(self) -> Layout {
         self.0.layout()
     }
 }
 
 impl Shape for Layout {
+    #[inline(always)]
+    fn is_fixed(self) -> bool {
+        false
+    }
+
     #[inline(always)]
     fn layout(self) -> Layout {
         self
@@ -112,9 +128,16 @@ impl Extent {
 pub(super) struct Record<'a> {
     pub(super) words: &'a [AtomicU64],
     pub(super) extent: Extent,
+    /// Whether the extent is a constant, so that loops over the record are unrolled.
+    is_fixed: bool,
 }
 
 impl<'a> Record<'a> {
+    #[inline(always)]
+    pub(super) fn new(words: &'a [AtomicU64], extent: Extent, shape: impl Shape) -> Self {
+        Self { words, extent, is_fixed: shape.is_fixed() }
+    }
+
     /// The record at `address`, or `None` if what is there reaches outside the arena.
     #[inline(always)]
     pub(super) fn at(arena: &'a [AtomicU64], address: Address, shape: impl Shape) -> Option<Self> {
@@ -139,7 +162,7 @@ impl<'a> Record<'a> {
                 }
             }
         };
-        Some(Self { words: arena.get(address.word()..address.word() + extent.words())?, extent })
+        Some(Self::new(arena.get(address.word()..address.word() + extent.words())?, extent, shape))
     }
 
     /// The record at `address`, for the writer, to whom no record is rubbish.
@@ -150,7 +173,8 @@ impl<'a> Record<'a> {
 
     #[inline(always)]
     pub(super) fn has_key(self, key: &[u8]) -> bool {
-        self.extent.key == key.len() && bytes::equals(self.words, self.extent.header, key)
+        self.extent.key == key.len()
+            && bytes::equals(self.words, self.extent.header, key, self.is_fixed)
     }
 
     #[inline(always)]
@@ -158,9 +182,14 @@ impl<'a> Record<'a> {
         if self.extent.header == 16 { Version::new(self.words[1].load(Relaxed)) } else { None }
     }
 
+    /// The words before the key of a full record.
+    pub(super) fn header_words(self) -> usize {
+        self.extent.header / 8
+    }
+
     /// A copy of the key, for the writer.
     #[inline(always)]
-    pub(super) fn key(self, scratch: &mut Scratch) -> &[u8] {
+    pub(super) fn key(self, scratch: &mut impl Sink) -> &[u8] {
         let key = self.copy(self.extent.header, self.extent.key, scratch);
         key.expect("the heap has room for one key").of(scratch.bytes())
     }
@@ -189,7 +218,8 @@ impl<'a> Record<'a> {
     #[inline(always)]
     fn copy(self, at: usize, len: usize, sink: &mut impl Sink) -> Result<Span, Refusal> {
         let covering = &self.words[at / 8..(at + len).div_ceil(8)];
-        let start = sink.fill_words(covering.iter().map(|word| word.load(Relaxed)))?;
+        let (start, room) = sink.room(covering.len())?;
+        bytes::copy(covering, room, self.is_fixed);
         Ok(Span { at: start + (at % 8) as u32, len: len as u32 })
     }
 
@@ -203,7 +233,7 @@ impl<'a> Record<'a> {
         } else if self.extent.header > 0 {
             self.words[0].store(key_len | value_len << COMPACT_KEY_BITS, Relaxed);
         }
-        bytes::append(self.words, self.extent.header, key);
+        bytes::append(self.words, self.extent.header, key, self.is_fixed);
         self.rewrite(value, version);
     }
 
@@ -213,7 +243,7 @@ impl<'a> Record<'a> {
         if let Some(version) = version {
             self.words[1].store(version.get(), Relaxed);
         }
-        bytes::append(self.words, self.extent.header + self.extent.key, value);
+        bytes::append(self.words, self.extent.header + self.extent.key, value, self.is_fixed);
     }
 
     /// Whether [`rewrite`](Self::rewrite) is at most one store, which no reader can see half done.

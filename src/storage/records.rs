@@ -1,14 +1,17 @@
-//! The write path of one shard. Every change to a record is [`Writer::write`] or [`Writer::remove`].
+//! The write path of one shard. Every change to a record is [`Writer::write`], its short cut
+//! [`Guessed::overwrite`], or [`Writer::remove`].
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::arena::{Arena, PAGE_BYTES, Pages};
+use super::bucket::Bucket;
 use super::heap::{Heap, LARGE_WORDS, LargeRecords, size_class};
 use super::index::{self, Index};
 use super::order::{Tokens, Tree};
 use super::page_map::Run;
 use super::record::{Address, Extent, Layout, Record, Shape};
+use super::sink::{Sink, Span};
 use super::upkeep::Upkeep;
 use super::view::{Located, Spot, View};
 use crate::routing::{Key, KeyHash, Tokenizer};
@@ -109,6 +112,12 @@ impl<'a> Writer<'a> {
         self.view.find(shape, spot, key.bytes).flatten()
     }
 
+    #[inline(always)]
+    pub(crate) fn guessed(self, shape: impl Shape, spot: Spot, key: &[u8]) -> Option<Guessed<'a>> {
+        let record = self.view.guessed(shape, spot, key)?;
+        Some(Guessed { view: self.view, bucket: self.view.unchanged(spot)?, record })
+    }
+
     /// Gives `key` a value, where `old` is what [`find`](Self::find) has just returned for it. The
     /// record gets a new version if it had one or `versioned` is set. A refusal changes nothing.
     #[inline(always)]
@@ -126,16 +135,13 @@ impl<'a> Writer<'a> {
         match old {
             // A long copy is made aside, so that readers are not turned away meanwhile.
             Some(old) if old.record.extent == extent && extent.words() <= LARGE_WORDS => {
-                let record = Record { extent, ..old.record };
-                if record.rewrites_at_once() {
-                    record.rewrite(value, version);
-                } else {
-                    self.change(
-                        old,
-                        #[inline(always)]
-                        || record.rewrite(value, version),
-                    );
-                }
+                rewrite(
+                    self.view,
+                    old.bucket,
+                    Record::new(old.record.words, extent, shape),
+                    value,
+                    version,
+                );
             }
             _ => self.write_anew(
                 shape,
@@ -177,13 +183,13 @@ impl<'a> Writer<'a> {
         };
         let old = index::located_at(self.view.arena(), shape, bucket_word, slot);
         if fits_in_place_of(old, extent) {
-            let record = self.record_at(old.address, extent);
+            let record = self.record_at(shape, old.address, extent);
             self.change(old, || record.write(key, value, version));
             self.records.size_words =
                 self.records.size_words + extent.words() - old.record.words.len();
         } else {
             let address = self.allocate(hash, extent)?;
-            self.record_at(address, extent).write(key, value, version);
+            self.record_at(shape, address, extent).write(key, value, version);
             self.repoint(shape, old, address);
             self.free(hash, old);
         }
@@ -206,16 +212,16 @@ impl<'a> Writer<'a> {
             |order, tokens, pages| order.make_room(tokens, pages),
         )
         .transpose()?;
-        let home = self.make_room(shape, spot, hash)?;
+        let (home, segment) = self.make_room(shape, spot, hash)?;
         let address = self.allocate(hash, extent)?;
-        fill(self.record_at(address, extent));
+        fill(self.record_at(shape, address, extent));
         let (bucket, slot) = index::claim_slot(self.view.arena(), home);
         let link = || {
             bucket.set_address(slot, address);
             bucket.set_tag(slot, hash.tag());
         };
         bucket.change(link, || self.view.new_epoch());
-        self.count(hash, 1);
+        self.count(segment, 1);
         self.with_order(
             shape,
             #[inline(always)]
@@ -235,7 +241,7 @@ impl<'a> Writer<'a> {
     ) {
         self.change(old, || old.bucket.set_tag(old.slot, 0));
         index::release_path(self.view.arena(), spot.home(), old.bucket_word);
-        self.count(hash, -1);
+        self.count(Index::segment_of(self.view, hash.position()), -1);
         self.with_order(
             shape,
             #[inline(always)]
@@ -285,34 +291,40 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn record_at(&self, address: Address, extent: Extent) -> Record<'a> {
-        Record { words: &self.view.arena()[address.word()..][..extent.words()], extent }
+    pub(super) fn record_at(
+        &self,
+        shape: impl Shape,
+        address: Address,
+        extent: Extent,
+    ) -> Record<'a> {
+        Record::new(&self.view.arena()[address.word()..][..extent.words()], extent, shape)
     }
 
-    /// Grows the index until the key's segment has room, and returns the key's home.
+    /// Grows the index until the key's segment has room, and returns the key's home and segment.
     #[inline(always)]
     fn make_room(
         &mut self,
         shape: impl Shape,
         mut spot: Spot,
         hash: KeyHash,
-    ) -> Result<usize, Refusal> {
-        while self.records.index.room_at(self.view, hash.position()).is_none() {
+    ) -> Result<(usize, usize), Refusal> {
+        loop {
             let Records { index, pages, tokenizer, size_words, len, .. } = self.records;
+            let segment = Index::segment_of(self.view, hash.position());
+            if index.has_room(segment) {
+                return Ok((spot.home(), segment));
+            }
             index.grow(self.view, pages, shape, &tokenizer.hasher, hash.position())?;
             if *len > 0 {
                 self.view.set_typical_words(size_words.div_ceil(*len as usize) - INDEX_WORDS);
             }
             spot = self.view.locate(hash);
         }
-        Ok(spot.home())
     }
 
     #[inline(always)]
-    fn count(&mut self, hash: KeyHash, change: i16) {
-        let keys = self.records.index.keys_at(self.view, hash.position());
-        let keys = keys.expect("a key has a segment");
-        *keys = keys.wrapping_add_signed(change);
+    fn count(&mut self, segment: usize, change: i16) {
+        self.records.index.count(segment, change);
         self.records.len = self.records.len.wrapping_add_signed(change.into());
     }
 
@@ -345,6 +357,50 @@ impl<'a> Writer<'a> {
         self.records.size_words -= words + INDEX_WORDS;
         self.records.note_size();
         self.records.note_waste();
+    }
+}
+
+/// Gives a record a value of the length that it has.
+#[inline(always)]
+fn rewrite(
+    view: &View,
+    bucket: Bucket<'_>,
+    record: Record<'_>,
+    value: &[u8],
+    version: Option<Version>,
+) {
+    if record.rewrites_at_once() {
+        record.rewrite(value, version);
+    } else {
+        bucket.change(
+            #[inline(always)]
+            || record.rewrite(value, version),
+            || view.new_epoch(),
+        );
+    }
+}
+
+/// A record that the second stage guessed right, for the writer to overwrite with no search.
+pub(crate) struct Guessed<'a> {
+    view: &'a View,
+    bucket: Bucket<'a>,
+    record: Record<'a>,
+}
+
+impl Guessed<'_> {
+    #[inline(always)]
+    pub(crate) fn copy_value(&self, sink: &mut impl Sink) -> Result<Span, Refusal> {
+        self.record.copy_value(sink)
+    }
+
+    /// Does nothing, and gives `None`, unless the value is as long as the old one.
+    #[inline(always)]
+    pub(crate) fn overwrite(self, value: &[u8]) -> Option<()> {
+        if value.len() != self.record.extent.value {
+            return None;
+        }
+        rewrite(self.view, self.bucket, self.record, value, None);
+        Some(())
     }
 }
 

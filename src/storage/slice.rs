@@ -3,11 +3,12 @@
 //! A walk over a shard goes by marks. In an ordered table a record's mark is its token. In a hash table
 //! it is its position as four big-endian bytes, since that is the only order which the index has.
 
+use super::bytes;
 use super::index::{self, SEGMENT_SLOTS};
-use super::order::TokenBuffer;
-use super::record::{Address, Record, Shape};
+use super::order::{TokenBuffer, Tokens};
+use super::record::{Address, Layout, Record, Shape};
 use super::records::{Records, Writer};
-use super::sink::{Scratch, Sink, Span};
+use super::sink::{Scratch, Sink, Span, Values};
 use super::view::Located;
 use crate::routing::{Bounds, Key, KeyHash, Position, TokenBytes, TokenRange, word_at};
 use crate::types::Refusal;
@@ -43,24 +44,39 @@ impl Slice {
 /// Keys and values that have been copied out of a shard.
 #[derive(Default)]
 pub(crate) struct Copied {
-    words: Vec<u64>,
+    words: Values,
+    len: usize,
+    /// Unused where both widths are fixed, since the records then lie at even steps.
     spans: Vec<(Span, Span)>,
 }
 
 impl Copied {
     #[inline(always)]
-    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
+    pub(crate) fn iter(&self, shape: impl Shape) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
         let bytes = self.words.bytes();
-        self.spans.iter().map(|(key, value)| (key.of(bytes), value.of(bytes)))
+        (0..self.len).map(
+            #[inline(always)]
+            move |index| match shape.layout() {
+                Layout { key: Some(key), value: Some(value) } => {
+                    bytes[index * (key + value).next_multiple_of(8)..][..key + value].split_at(key)
+                }
+                _ => (self.spans[index].0.of(bytes), self.spans[index].1.of(bytes)),
+            },
+        )
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
     }
 
     pub(crate) fn clear(&mut self) {
         self.words.clear();
         self.spans.clear();
+        self.len = 0;
     }
 
     pub(crate) fn capacity_bytes(&self) -> usize {
-        self.words.capacity() * size_of::<u64>() + self.spans.capacity() * size_of::<(Span, Span)>()
+        self.words.capacity_bytes() + self.spans.capacity() * size_of::<(Span, Span)>()
     }
 }
 
@@ -82,49 +98,49 @@ impl<'a> Writer<'a> {
         if self.records.order.is_none() {
             return self.select_by_position(selection, slice);
         }
-        let view = self.view;
-        self.moving(
+        let layout = shape.layout();
+        let width = layout.key.zip(layout.value).map(|(key, value)| key + value);
+        let limit = width.map_or(limit, |width| limit.min(SLICE_WORDS * 8 / width.max(1) + 1));
+        self.settle(shape)?;
+        let (view, Records { order, tokenizer, .. }) = (self.view, &*self.records);
+        let tokens = Tokens { arena: view.arena(), shape, tokenizer };
+        order.iter().for_each(
             #[inline(always)]
-            |writer| {
-                writer.with_order(
-                    shape,
-                    #[inline(always)]
-                    |order, tokens, pages| {
-                        order.settle(tokens, pages)?;
-                        order.collect(
-                            tokens,
-                            (bounds.clip(marks), reverse),
-                            limit,
-                            &mut slice.addresses,
-                        );
-                        slice.addresses.iter().for_each(
-                            #[inline(always)]
-                            |&address| view.prefetch_address(shape, address, false),
-                        );
-                        let mut words = 0;
-                        let fills = slice.addresses.iter().position(
-                            #[inline(always)]
-                            |&address| {
-                                words +=
-                                    Record::stored_at(tokens.arena, address, shape).words.len();
-                                words >= SLICE_WORDS
-                            },
-                        );
-                        if let Some(last) = fills.or((slice.len() == limit).then(|| limit - 1)) {
-                            slice.addresses.truncate(last + 1);
-                            let mut buffer = TokenBuffer::default();
-                            let token = tokens.read(slice.addresses[last], &mut buffer);
-                            slice.rest = Some(if reverse {
-                                TokenBytes::from_slice(token)
-                            } else {
-                                TokenRange::successor(token)
-                            });
-                        }
-                        Ok(())
-                    },
-                )
+            |order| {
+                order.collect(tokens, (bounds.clip(marks), reverse), limit, &mut slice.addresses)
             },
-        )
+        );
+        for &address in &slice.addresses {
+            view.prefetch_address(shape, address, false);
+        }
+        let mut last = (slice.len() == limit).then(|| limit - 1);
+        if width.is_none() {
+            let mut words = 0;
+            let fills = |&address: &Address| {
+                words += Record::stored_at(tokens.arena, address, shape).words.len();
+                words >= SLICE_WORDS
+            };
+            last = slice.addresses.iter().position(fills).or(last);
+        }
+        if let Some(last) = last {
+            slice.addresses.truncate(last + 1);
+            let mut buffer = TokenBuffer::default();
+            let token = tokens.read(slice.addresses[last], &mut buffer);
+            slice.rest = Some(if reverse {
+                TokenBytes::from_slice(token)
+            } else {
+                TokenRange::successor(token)
+            });
+        }
+        Ok(())
+    }
+
+    /// Brings the ordered index up to date for reading.
+    #[inline(always)]
+    fn settle(&mut self, shape: impl Shape) -> Result<(), Refusal> {
+        self.moving(|writer| {
+            writer.with_order(shape, |order, tokens, pages| order.settle(tokens, pages))
+        })
         .unwrap_or(Ok(()))
     }
 
@@ -165,8 +181,9 @@ impl<'a> Writer<'a> {
             segment,
             *layout,
             &tokenizer.hasher,
-            |hash, located| {
+            |hash, _, (bucket_word, slot)| {
                 if hash.position() >= from && wanted(hash) {
+                    let located = index::located_at(self.view.arena(), *layout, bucket_word, slot);
                     words += located.record.words.len();
                     slice.push((hash.position(), located));
                 }
@@ -196,11 +213,27 @@ impl<'a> Writer<'a> {
         slice: &Slice,
         copied: &mut Copied,
     ) -> Result<(), Refusal> {
-        copied.spans.try_reserve(slice.len())?;
-        for &address in &slice.addresses {
-            let record = Record::stored_at(self.view.arena(), address, shape);
-            copied.spans.push(record.copy_both(&mut copied.words)?);
+        let arena = self.view.arena();
+        if let Layout { key: Some(key), value: Some(value) } = shape.layout() {
+            let words = (key + value).div_ceil(8);
+            let (_, room) = copied.words.room(words * slice.len())?;
+            for (room, &address) in room.chunks_exact_mut(words.max(1)).zip(&slice.addresses) {
+                let header = if address.is_full() {
+                    Record::stored_at(arena, address, shape).header_words()
+                } else {
+                    0
+                };
+                bytes::copy(&arena[address.word() + header..][..words], room, shape.is_fixed());
+            }
+        } else {
+            copied.spans.try_reserve(slice.len())?;
+            for &address in &slice.addresses {
+                copied
+                    .spans
+                    .push(Record::stored_at(arena, address, shape).copy_both(&mut copied.words)?);
+            }
         }
+        copied.len += slice.len();
         Ok(())
     }
 
@@ -264,15 +297,12 @@ impl<'a> Writer<'a> {
     /// and keys are being appended.
     pub(crate) fn split_point(&mut self, allow_for_appends: bool) -> Option<TokenBytes> {
         let (layout, len) = (self.records.layout, self.records.len as usize);
-        self.moving(|writer| {
-            writer.with_order(layout, |order, tokens, pages| {
-                order.settle(tokens, pages).ok()?;
-                let rank =
-                    if allow_for_appends && order.is_appended_to() { len - 1 } else { len / 2 };
-                order.forget_appends();
-                let address = order.nth(tokens.arena, rank).filter(|_| rank > 0)?;
-                Some(TokenBytes::from_slice(tokens.read(address, &mut TokenBuffer::default())))
-            })?
-        })
+        self.settle(layout).ok()?;
+        self.with_order(layout, |order, tokens, _| {
+            let rank = if allow_for_appends && order.is_appended_to() { len - 1 } else { len / 2 };
+            order.forget_appends();
+            let address = order.nth(tokens.arena, rank).filter(|_| rank > 0)?;
+            Some(TokenBytes::from_slice(tokens.read(address, &mut TokenBuffer::default())))
+        })?
     }
 }

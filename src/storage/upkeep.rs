@@ -234,7 +234,7 @@ impl<'a> Writer<'a> {
         }
         for (start, &old) in moves {
             let address = Address::new(start, old.address.is_full());
-            self.record_at(address, old.record.extent).copy_from(old.record);
+            self.record_at(self.records.layout, address, old.record.extent).copy_from(old.record);
             self.repoint(self.records.layout, old, address);
         }
         let Records { upkeep, remains, .. } = self.records;
@@ -262,8 +262,7 @@ impl<'a> Writer<'a> {
         while work < SLICE_SEGMENTS {
             let segment = self.view.directory().segment(from);
             if index.segments == 0 || segment.depth() < index::depth_for(keys) {
-                work +=
-                    4 + index.keys_at(self.view, from).map_or(0, |keys| usize::from(*keys)) / 16;
+                work += 4 + index.keys_at(self.view, from).map_or(0, usize::from) / 16;
                 index.grow(self.view, pages, *layout, &tokenizer.hasher, from)?;
             } else if let Ok(after) = segment.positions(from).end.try_into() {
                 work += 1;

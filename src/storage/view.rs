@@ -27,11 +27,15 @@ pub(crate) struct Spot {
     epoch: u64,
     home: u32,
     tag: u8,
+    /// After the second stage: the record that the tag pointed at, or 0, and the bucket's stamp then.
+    guess: Address,
+    stamp: u32,
 }
 
 impl Spot {
     /// Good for no epoch, so that whoever is given it finds the home afresh.
-    pub(crate) const UNKNOWN: Self = Self { epoch: u64::MAX, home: 0, tag: 0 };
+    pub(crate) const UNKNOWN: Self =
+        Self { epoch: u64::MAX, home: 0, tag: 0, guess: Address(0), stamp: 0 };
 
     /// The word at which the bucket starts.
     #[inline(always)]
@@ -73,7 +77,7 @@ pub(crate) struct View {
 
 impl View {
     pub(super) fn new(region: Region) -> Self {
-        let (root, typical_words) = (AtomicU32::new(0), AtomicU32::new(8));
+        let (root, typical_words) = (AtomicU32::new(0), AtomicU32::new(16));
         Self { epoch: AtomicU64::new(0), root, typical_words, region }
     }
 
@@ -92,7 +96,8 @@ impl View {
     }
 
     pub(super) fn set_typical_words(&self, words: usize) {
-        self.typical_words.store(words.min(PREFETCH_WORDS) as u32, Ordering::Relaxed);
+        // Sizes spread around their mean, and a line too many costs less than one too few.
+        self.typical_words.store((words + words / 2).min(PREFETCH_WORDS) as u32, Ordering::Relaxed);
     }
 
     /// Fails every read under way. Comes after a new structure is in place, and before the old one
@@ -118,7 +123,7 @@ impl View {
         // With the flag cleared, a spot in a dropped table matches no epoch.
         let epoch = self.epoch.load(Ordering::Acquire) & !GONE;
         let segment = self.directory().segment(hash.position());
-        Spot { epoch, home: segment.home(hash) as u32, tag: hash.tag() }
+        Spot { epoch, home: segment.home(hash) as u32, tag: hash.tag(), ..Spot::UNKNOWN }
     }
 
     /// For the writer: whether `spot` still holds. None does in a table that is gone.
@@ -143,21 +148,27 @@ impl View {
         prefetch(self.arena().as_ptr().wrapping_add(spot.home()));
     }
 
-    /// The second stage of a batch: fetches the records that may be the key's, or else the next
-    /// bucket if the search will go on.
+    /// The second stage of a batch: fetches the records that may be the key's, and notes the first in
+    /// `spot`. With none, it fetches the next bucket if the search will go on.
     #[inline(always)]
-    pub(crate) fn prefetch_record(&self, shape: impl Shape, spot: Spot, write: bool) {
+    pub(crate) fn prefetch_record(&self, shape: impl Shape, spot: &mut Spot, write: bool) {
         let arena = self.arena();
         let Some(bucket) = Bucket::at(arena, spot.home()) else { return };
         let head = bucket.head();
-        let candidates = bucket.tagged(head, spot.tag);
-        if candidates.is_empty() && (head.overflow() > 0 || write && bucket.vacant().is_empty()) {
-            prefetch(arena.as_ptr().wrapping_add(next_bucket(spot.home())));
-        }
+        let mut candidates = bucket.tagged(head, spot.tag);
         // A value of one word is written with no change to its bucket.
         if write && (candidates.is_empty() || shape.layout().value.is_none_or(|bytes| bytes > 8)) {
             prefetch_for_write(arena.as_ptr().wrapping_add(spot.home()));
         }
+        let Some(first) = candidates.next() else {
+            if head.overflow() > 0 || write && bucket.vacant().is_empty() {
+                prefetch(arena.as_ptr().wrapping_add(next_bucket(spot.home())));
+            }
+            return;
+        };
+        // An odd stamp is noted as the even one before it, which the bucket will never show again.
+        (spot.guess, spot.stamp) = (bucket.address(first), head.at_rest().stamp());
+        self.prefetch_address(shape, spot.guess, write);
         for slot in candidates {
             self.prefetch_address(shape, bucket.address(slot), write);
         }
@@ -166,19 +177,58 @@ impl View {
     /// Fetches as much as a record of this table is likely to have.
     #[inline(always)]
     pub(super) fn prefetch_address(&self, shape: impl Shape, address: Address, write: bool) {
-        let words = match shape.layout() {
-            Layout { key: Some(key), value: Some(value) } => {
-                Extent::of(shape, key, value, false).words().min(PREFETCH_WORDS)
-            }
-            _ => self.typical_words.load(Ordering::Relaxed) as usize,
-        };
         let first = self.arena().as_ptr().wrapping_add(address.word());
         let fetch = |word| {
             let line = first.wrapping_add(word);
             if write { prefetch_for_write(line) } else { prefetch(line) }
         };
-        (0..words.saturating_sub(1)).step_by(8).for_each(fetch);
-        fetch(words.saturating_sub(1));
+        let last = match shape.layout() {
+            Layout { key: Some(key), value: Some(value) } => {
+                Extent::of(shape, key, value, false).words().min(PREFETCH_WORDS) - 1
+            }
+            _ => self.typical_words.load(Ordering::Relaxed) as usize,
+        };
+        if shape.is_fixed() || last > 32 {
+            (0..last).step_by(8).for_each(fetch);
+        } else {
+            for line in 0..4 {
+                fetch(last.min(8 * line));
+            }
+        }
+        fetch(last);
+    }
+
+    /// The compact record that the second stage guessed, if it has the key. Until
+    /// [`unchanged`](Self::unchanged) says otherwise, it may be rubbish.
+    #[inline(always)]
+    pub(super) fn guessed(&self, shape: impl Shape, spot: Spot, key: &[u8]) -> Option<Record<'_>> {
+        if spot.guess == Address(0) || spot.guess.is_full() {
+            return None;
+        }
+        let record = Record::at(self.arena(), spot.guess, shape)?;
+        (record.extent.value <= TRUSTED_BYTES && record.has_key(key)).then_some(record)
+    }
+
+    /// The home bucket, if it is as the second stage saw it.
+    #[inline(always)]
+    pub(super) fn unchanged(&self, spot: Spot) -> Option<Bucket<'_>> {
+        fence(Ordering::Acquire);
+        Bucket::at(self.arena(), spot.home())
+            .filter(|bucket| bucket.head().stamp() == spot.stamp && self.is_current(spot))
+    }
+
+    /// Copies the key's value, if the second stage guessed its record and nothing has changed since.
+    /// This needs no search, and any thread may do it.
+    #[inline(always)]
+    pub(crate) fn read_guessed(
+        &self,
+        shape: impl Shape,
+        spot: Spot,
+        key: &[u8],
+        sink: &mut impl Sink,
+    ) -> Option<Span> {
+        let value = self.guessed(shape, spot, key)?.copy_value(sink).ok()?;
+        self.unchanged(spot).map(|_| value)
     }
 
     /// One try at a direct read. `visit` copies what it needs, which may be rubbish. The result is

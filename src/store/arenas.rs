@@ -2,10 +2,12 @@
 
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 
 use super::Shortfall;
 use crate::raw::sync::unpoisoned;
 use crate::raw::{HUGE_PAGE_BYTES, Region};
+use crate::runtime;
 use crate::shard::Roster;
 use crate::storage::{ARENA_BYTES, Arena, Memory};
 use crate::topology;
@@ -19,6 +21,7 @@ pub(crate) struct Arenas {
     per_core: usize,
     /// An arena outlives its core, since shards that have moved within the node stay in it.
     all: Mutex<Vec<Arc<Arena>>>,
+    provisioner: Mutex<Option<JoinHandle<()>>>,
 }
 
 fn no_addresses(cause: io::Error) -> Error {
@@ -55,18 +58,15 @@ impl Arenas {
         }
         let total = bytes_each * cores * per_core;
         shortfalls.extend((total < needed).then_some(Shortfall::AddressSpace(total)));
-        Ok(Self {
-            memory: Arc::new(Memory::new(limit_bytes)),
-            bytes_each,
-            per_core,
-            all: Mutex::default(),
-        })
+        let memory = Arc::new(Memory::new(limit_bytes));
+        let provisioner = Mutex::new(Some(runtime::start_provisioner(memory.clone())?));
+        Ok(Self { memory, provisioner, bytes_each, per_core, all: Mutex::default() })
     }
 
     /// Arenas on `node` that no core of the roster has: those of a removed core, or new ones.
     pub(super) fn for_core(
         &self,
-        node: NodeId,
+        (node, has_one_node): (NodeId, bool),
         roster: &Roster,
         shortfalls: &mut Vec<Shortfall>,
     ) -> Result<Vec<Arc<Arena>>> {
@@ -81,9 +81,12 @@ impl Arenas {
             // A kernel built without NUMA has one node, and nothing to bind to.
             let refusal =
                 region.bind(node).err().filter(|cause| cause.raw_os_error() != Some(libc::ENOSYS));
+            // Unbound pages land on the node of the thread that touches them, so then only writers may.
+            let is_placed = refusal.is_none() || has_one_node;
             shortfalls.extend(refusal.map(|cause| Shortfall::NumaBinding(cause.to_string())));
             arenas.push(Arc::new(Arena::new(region, node, self.memory.clone())));
             all.extend(arenas.last().cloned());
+            arenas.last().filter(|_| is_placed).into_iter().for_each(|arena| arena.provision());
         }
         Ok(arenas)
     }
@@ -92,7 +95,10 @@ impl Arenas {
         unpoisoned(self.all.lock()).iter().map(|arena| arena.resident_bytes() as u64).sum()
     }
 
+    /// Ends the provisioner, and gives all memory back.
     pub(super) fn discard_all(&self) {
+        self.memory.close();
+        drop(unpoisoned(self.provisioner.lock()).take().map(JoinHandle::join));
         unpoisoned(self.all.lock()).iter().for_each(|arena| arena.discard_all());
     }
 }

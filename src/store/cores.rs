@@ -80,7 +80,11 @@ impl Inner {
         // A removed core of this id has been told to stop, and two must not run under one id.
         threads.extract_if(.., |(id, _)| *id == core).for_each(|(_, thread)| drop(thread.join()));
         let last_rites = self.cores.last_rites.upgrade().ok_or(Error::Closed)?;
-        let arenas = self.arenas.for_core(cpu.node, &roster, shortfalls)?;
+        let arenas = self.arenas.for_core(
+            (cpu.node, self.dispatcher.nodes_by_cpu.is_empty()),
+            &roster,
+            shortfalls,
+        )?;
         let doorbell = Arc::new(Doorbell::default());
         let mailbox = Arc::new(Mailbox::new(settings.mailbox_capacity, doorbell.clone()));
         let chores = Arc::new(Chores::new(doorbell.clone()));

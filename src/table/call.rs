@@ -169,8 +169,6 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
     /// Takes a flight from its launch to its verdict.
     pub(super) async fn fly(&self, mode: Mode, flight: &mut Flight) -> Result<()> {
         self.launch(mode, flight);
-        // Not after the landing: a batch whose run was dropped there would seem to have been run.
-        runtime::end_turn(flight.len()).await;
         if !self.waiter(mode).land(flight).await {
             flight.time_out();
         }

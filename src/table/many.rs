@@ -8,7 +8,7 @@ use crate::dispatch::Flight;
 use crate::message::WINDOW;
 use crate::routing::Key;
 use crate::runtime;
-use crate::shard::{Atlas, Kind, Lens, Op};
+use crate::shard::{Atlas, Kind, Lens, Op, Probe};
 use crate::storage::{Scratch, Shape, Sink, Small};
 use crate::types::{Error, Pooled, Result};
 
@@ -135,30 +135,35 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
             let probe = atlas.probe(atlas.index_of(hash, || (Kind::Get, bytes)), hash, 0);
             staged.push((encoded, probe));
         }
-        staged.iter().for_each(
-            #[inline(always)]
-            |(_, probe)| probe.prefetch_record(self.shape, false),
-        );
+        for (_, probe) in &mut staged {
+            probe.prefetch_record(self.shape, false);
+        }
         let mut small = Small::default();
         for (read, (encoded, probe)) in staged.iter().enumerate() {
             let key = &encoded.as_ref()[..K::WIDTH.unwrap_or(encoded.as_ref().len())];
-            match reader.read_quickly(self.shape, probe, (Kind::Get, key), &mut small) {
+            match reader.get_guessed(self.shape, probe, key, &mut small) {
                 Some(reply) => visitor.show(Answer::new((reply, small.bytes())))?,
-                None if self.get_slowly(lens, key, visitor)? => {}
+                None if self.get_searching((lens, probe), key, visitor)? => {}
                 None => return Ok(read),
             }
         }
         Ok(keys.len())
     }
 
-    /// Reads a key that is not a usual case directly, and says whether it could.
+    /// Reads a key whose record was not guessed, and says whether it could.
     #[inline(never)]
-    fn get_slowly(
+    fn get_searching(
         &self,
-        lens: &Lens,
+        (lens, probe): (&Lens, &Probe<'_>),
         key: &[u8],
         visitor: &mut Visitor<impl FnMut(usize, Option<&V>)>,
     ) -> Result<bool> {
+        let (key, mut small) = (&key[..K::WIDTH.unwrap_or(key.len())], Small::default());
+        if let Some(reply) =
+            lens.reader().read_quickly(self.shape, probe, (Kind::Get, key), &mut small)
+        {
+            return visitor.show(Answer::new((reply, small.bytes()))).map(|()| true);
+        }
         let (op, mut scratch) = (
             Op { kind: Kind::Get, key: self.key(key)?, value: &[], number: 0 },
             Scratch::default(),

@@ -44,7 +44,9 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
         // `is_after` asks for the least token above the key's.
         let token = |key: &Q, is_after: bool| {
             let mut token = self.ordered_token(key.encode()?.as_ref(), codec::checked_key::<K>)?;
-            token.extend(is_after.then_some(0));
+            if is_after {
+                token.push(0);
+            }
             Ok::<_, Error>(token)
         };
         let bound = |bound: Bound<&Q>, is_end: bool| match bound {

@@ -5,14 +5,14 @@ use std::fmt;
 use std::thread::LocalKey;
 
 use super::call::{self, Mode};
-use super::{Codec, Table};
+use super::{Codec, Table, Widths};
 use crate::routing::TokenBytes;
 use crate::shard::{Site, Walk};
 use crate::storage::{Copied, Slice};
 use crate::types::{Pooled, Result, Reusable, Shelf, TableId};
 
 /// The most records that one visit to an ordered shard takes.
-pub(super) const SLICE_RECORDS: usize = 256;
+pub(super) const SLICE_RECORDS: usize = 512;
 
 /// Where a scan goes on. It holds nothing, and stays good for as long as its table lives.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,7 +115,7 @@ impl<'t, K: Codec + ?Sized, V: Codec + ?Sized> Scan<'t, K, V> {
         work: impl FnOnce(Site<'_>, &mut Trip, usize) -> Result<R> + Send + 'static,
     ) -> Result<(Pooled<Box<Trip>>, R)> {
         let mut trip = Pooled::<Box<Trip>>::default();
-        trip.walk.clone_from(&self.walk);
+        trip.walk.copy_from(&self.walk);
         let most =
             if self.table.set.policy.tokenizer.is_ordered() { SLICE_RECORDS } else { usize::MAX };
         let limit = self.limit.unwrap_or(most).min(most);
@@ -145,7 +145,7 @@ impl<'t, K: Codec + ?Sized, V: Codec + ?Sized> Scan<'t, K, V> {
         };
         let (mut trip, ()) = self.visit(copy).await?;
         read(&trip.copied)?;
-        let records = trip.copied.iter().len();
+        let records = trip.copied.len();
         self.advance(&mut trip, records);
         Ok(records)
     }
@@ -163,9 +163,10 @@ impl<'t, K: Codec + ?Sized, V: Codec + ?Sized> Scan<'t, K, V> {
         let mut records = 0;
         while self.goes_on()? {
             let show = |copied: &Copied| {
-                copied.iter().try_for_each(|(key, value)| {
-                    K::view(key, |key| V::view(value, |value| visit(key, value)))?
-                })
+                for (key, value) in copied.iter(Widths::<K, V>::default()) {
+                    K::view(key, |key| V::view(value, |value| visit(key, value)))??;
+                }
+                Ok(())
             };
             records += self.read_slice(show).await?;
         }
@@ -182,8 +183,8 @@ impl<'t, K: Codec + ?Sized, V: Codec + ?Sized> Scan<'t, K, V> {
         let mut entries = Vec::new();
         while entries.is_empty() && self.goes_on()? {
             let decode = |copied: &Copied| {
-                entries.try_reserve(copied.iter().len())?;
-                for (key, value) in copied.iter() {
+                entries.try_reserve(copied.len())?;
+                for (key, value) in copied.iter(Widths::<K, V>::default()) {
                     entries.push((K::decode(key)?, V::decode(value)?));
                 }
                 Ok(())

@@ -84,7 +84,7 @@ impl AsRef<[u8]> for Pooled<Vec<u8>> {
 }
 
 macro_rules! reusable_vec {
-    ($($item:ty),*) => {$(
+    ($($item:ty: $kept:expr),*) => {$(
         impl Reusable for Vec<$item> {
             #[inline]
             fn shelf() -> &'static LocalKey<RefCell<Shelf<Self>>> {
@@ -94,11 +94,12 @@ macro_rules! reusable_vec {
 
             #[inline]
             fn recycle(&mut self) -> Option<usize> {
-                self.clear();
+                // Words are only ever overwritten, and so are kept initialised.
+                self.truncate($kept);
                 Some(self.capacity() * size_of::<$item>())
             }
         }
     )*};
 }
 
-reusable_vec!(u8, u64);
+reusable_vec!(u8: 0, u64: usize::MAX);

@@ -16,7 +16,7 @@ use crate::shard::{Catalog, Chore, Chores, Detour, Patience, ShardSet, Way};
 use crate::types::{CoreId, Refusal, TableId};
 
 /// The parcels that go through the stages together.
-const ROUND_PARCELS: usize = 8;
+const ROUND_PARCELS: usize = 4;
 /// With this many admitted and unfinished, the rest stay in the mailbox.
 const MAX_OPEN_PARCELS: usize = 1024;
 
@@ -112,14 +112,18 @@ impl Worker {
 
     #[inline]
     fn serve_mail(&mut self) -> Step {
-        if self.open.len() < MAX_OPEN_PARCELS {
-            self.mailbox.collect(ROUND_PARCELS / 2, |letter| {
+        let has_collected = self.open.len() < MAX_OPEN_PARCELS
+            && self.mailbox.collect(ROUND_PARCELS, |letter| {
                 letter.prefetch();
                 self.open.push_back(letter);
                 self.blocked = 0;
             });
+        let step = if self.open.is_empty() { Step::Idle } else { self.serve_round() };
+        // Last, when its fence has no stores left to wait for.
+        if has_collected {
+            self.mailbox.announce_room();
         }
-        if self.open.is_empty() { Step::Idle } else { self.serve_round() }
+        step
     }
 
     /// Serves one window of each of the first few parcels, as far as they are for one table.
@@ -139,14 +143,17 @@ impl Worker {
         set.with_lens(|lens| {
             let access =
                 Access { version: lens.map.version, way: Way::Mailed, own: None, patience };
-            let (stages, mut windows) =
-                (self.open[0].stages(), [const { Probes::new_const() }; ROUND_PARCELS]);
+            let stages = self.open[0].stages();
+            // One by one, since an array expression would have all their room zeroed.
+            let (mut a, mut b, mut c, mut d) =
+                (Probes::new(), Probes::new(), Probes::new(), Probes::new());
+            let windows: &mut [_; ROUND_PARCELS] = &mut [&mut a, &mut b, &mut c, &mut d];
             let windows = &mut windows[..round];
             self.open
                 .iter()
                 .zip(&mut *windows)
                 .for_each(|(parcel, probes)| parcel.probe_window(lens, probes));
-            windows.iter().for_each(|probes| (stages.prefetch_records)(probes, true));
+            windows.iter_mut().for_each(|probes| (stages.prefetch_records)(probes, true));
             for probes in windows {
                 let Some(mut parcel) = self.open.pop_front() else { break };
                 let served = (stages.apply)(&mut parcel, probes, access)

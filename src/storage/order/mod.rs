@@ -35,6 +35,14 @@ struct Place {
     leaf: usize,
 }
 
+impl Place {
+    /// Where this leaf is once another has split, or `None` if it was this one.
+    fn after_split_of(self, split: Self) -> Option<Self> {
+        let has_shifted = self.branch == split.branch && self.leaf > split.leaf;
+        (self != split).then_some(Self { leaf: self.leaf + usize::from(has_shifted), ..self })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Tree {
     waiting: ArrayVec<Address, WAITING_RECORDS>,
@@ -85,16 +93,23 @@ impl Tree {
         for &address in &self.waiting {
             let place = self.place_of(tokens.read(address, &mut buffer));
             self.leaf(place).prefetch(tokens.arena);
-            places.push(place);
+            places.push(Some(place));
         }
-        let leaves = self.leaves;
-        for (done, &place) in places.iter().enumerate() {
-            let address = self.waiting[done];
+        for done in 0..places.len() {
+            let (address, before) = (self.waiting[done], (self.leaves, self.branches.len()));
             let token = tokens.read(address, &mut buffer);
-            let place = if self.leaves == leaves { place } else { self.place_of(token) };
+            let place = places[done].unwrap_or_else(|| self.place_of(token));
             if let Err(refusal) = self.insert(tokens, pages, place, token, address) {
                 self.waiting.drain(..done);
                 return Err(refusal);
+            }
+            if self.leaves != before.0 {
+                let kept_branches = self.branches.len() == before.1;
+                for later in &mut places[done + 1..] {
+                    *later = later
+                        .filter(|_| kept_branches)
+                        .and_then(|later| later.after_split_of(place));
+                }
             }
         }
         self.waiting.clear();
@@ -103,7 +118,7 @@ impl Tree {
 
     #[inline(always)]
     fn place_of(&self, token: &[u8]) -> Place {
-        let branch = self.root.part_of(token);
+        let branch = if self.branches.len() == 1 { 0 } else { self.root.part_of(token) };
         Place { branch, leaf: self.branches[branch].fences.part_of(token) }
     }
 

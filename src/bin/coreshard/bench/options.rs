@@ -68,7 +68,7 @@ pub struct Options {
     #[arg(long, value_enum, help_heading = "Callers")]
     callers: Option<Place>,
     /// Tasks on each CPU, for on-core and async callers
-    #[arg(long, default_value = "4", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Callers")]
+    #[arg(long, default_value = "8", value_parser = value_parser!(u16).range(1..=1024), help_heading = "Callers")]
     tasks: u16,
     /// CPUs for thread and async callers [default: the store's if shared, the rest if dedicated]
     #[arg(long, value_name = "LIST", help_heading = "Callers")]

@@ -65,7 +65,7 @@ pub struct Options {
     #[arg(long, value_name = "LIST")]
     cpus: Option<CpuList>,
     /// Tasks on each CPU, for the store's on-core and async callers
-    #[arg(long, default_value = "4", value_parser = value_parser!(u16).range(1..=1024))]
+    #[arg(long, default_value = "16", value_parser = value_parser!(u16).range(1..=1024))]
     tasks: u16,
 }
 
