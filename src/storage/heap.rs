@@ -13,7 +13,7 @@ const EXACT_WORDS: usize = 128;
 /// Above this, a record gets pages of its own and is never moved.
 pub(super) const LARGE_WORDS: usize = 4096;
 /// A chunk is an eighth of the heap so far, up to this, unless its records are long.
-const CHUNK_PAGES: usize = 16;
+const CHUNK_PAGES: usize = 8;
 
 /// The free list of records of `words`, and the words that each of them takes.
 #[inline(always)]

@@ -31,8 +31,8 @@ fn no_addresses(cause: io::Error) -> Error {
 }
 
 impl Arenas {
-    /// Addresses are cheap, so there are enough for twice the limit, and each arena is large enough
-    /// to take it all if the size of an arena allows.
+    /// Addresses are cheap, so each arena can take twice the limit if its size allows. Arenas are not,
+    /// since each keeps some spare pages, so there are only enough for the limit and a half.
     pub(super) fn plan(
         limit_bytes: Option<usize>,
         cores: usize,
@@ -42,7 +42,7 @@ impl Arenas {
         let limit_bytes = limit_bytes.unwrap_or(usable_bytes / 5 * 4);
         let needed = limit_bytes.min(2 * usable_bytes);
         let wanted = (2 * needed).next_multiple_of(HUGE_PAGE_BYTES) + LEAST_ARENA_BYTES;
-        let per_core = wanted.div_ceil(ARENA_BYTES * cores);
+        let per_core = (needed + needed / 2).div_ceil(ARENA_BYTES * cores);
         let mut bytes_each = wanted.min(ARENA_BYTES);
         // Where addresses are rationed, as many again are left for the rest of the process.
         let try_twice = |bytes| {

@@ -86,7 +86,7 @@ impl Sweep {
     fn take_step(&mut self, world: &mut World, table: &Subject) {
         let (walk, copied) = self.stepped.lock().unwrap().take().expect("the step has run");
         let name = table.name();
-        for (key, value) in copied.iter(errand.table.set.schema.layout) {
+        for (key, value) in copied.iter(table.set.schema.layout) {
             let (key, value) = (table.key_of(key), table.values().decode(value));
             let token = &table.tokens[key];
             ensure!(

@@ -178,7 +178,7 @@ fn audit_records(world: &World, table: &Subject, atlas: &Atlas) -> Vec<Option<u6
         Some((transit.range.clone(), transit.moved.clone(), target))
     });
     for (place, shard) in atlas.shards.iter().enumerate() {
-        for (key, value) in records_of(&mut hold(world, shard)).iter() {
+        for (key, value) in records_of(&mut hold(world, shard)).iter(table.set.schema.layout) {
             let key = table.key_of(key);
             let (token, position) =
                 (&table.tokens[key][..], table.key(key).hash.position().to_be_bytes());

@@ -31,6 +31,8 @@ pub enum Growth {
     Memory,
 }
 
+const FIRST_KEYS: u64 = 1000;
+
 /// What a child process is asked for.
 #[derive(Serialize, Deserialize)]
 struct Probe {
@@ -77,7 +79,6 @@ impl Probe {
 
     fn take(&self) -> Result<f64> {
         let Data { sizes, keys } = self.data;
-        let resident_before = host::resident_bytes()?;
         let opened = self.entrant.open(&self.rig, sizes, 0, self.growth == Growth::Stalls)?;
         // The process is about to end, which frees millions of records faster than a drop.
         let opened = std::mem::ManuallyDrop::new(opened);
@@ -95,10 +96,14 @@ impl Probe {
                 slowest_nanoseconds(&inserts.run(None, Timing::EveryCall)?.latency) as f64 / 1e6
             }
             Growth::Memory => {
-                let mut overheads = Vec::new();
+                // The first keys bring in code, stacks and each thread's first huge page of heap. That
+                // is the cost of a process, and not of a key.
+                let first_keys = FIRST_KEYS.min(keys / 20);
+                exercise::load(contender, &callers, 0..first_keys)?;
+                let (resident_before, mut overheads) = (host::resident_bytes()?, Vec::new());
                 for stage in exercise::tenths(keys).filter(|stage| !stage.is_empty()) {
                     let loaded = stage.end as f64;
-                    exercise::load(contender, &callers, stage)?;
+                    exercise::load(contender, &callers, stage.start.max(first_keys)..stage.end)?;
                     let resident = host::resident_bytes()?.saturating_sub(resident_before);
                     overheads.push(resident as f64 / loaded - sizes.mean_bytes());
                 }
