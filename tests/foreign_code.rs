@@ -73,6 +73,8 @@ fn a_batch_whose_run_is_dropped_at_the_end_of_a_turn_keeps_its_operations() {
     let store = Store::builder().cores(1).open().unwrap();
     let table = store.table::<u64, u64>("table").unwrap();
     let task = move || async move {
+        // This uses up the turn, so the next call starts by giving way.
+        table.put_many_async((100..140).map(|key| (key, 0))).await?;
         let mut batch = table.batch();
         for _ in 0..40 {
             batch.incr(&1, 1)?;
@@ -84,4 +86,30 @@ fn a_batch_whose_run_is_dropped_at_the_end_of_a_turn_keeps_its_operations() {
     };
     let task = store.spawn(store.cores().next().unwrap(), task).unwrap();
     assert_eq!(task.join(), Ok(Ok(Some(40))));
+}
+
+#[test]
+fn a_take_whose_value_does_not_decode_does_not_claim_to_have_changed_nothing() {
+    struct OneWay;
+    impl coreshard::Codec for OneWay {
+        type Owned = Self;
+        fn type_name() -> String {
+            "OneWay".into()
+        }
+        fn decode(_: &[u8]) -> coreshard::Result<Self> {
+            Err(Error::codec("it never decodes"))
+        }
+    }
+    impl coreshard::Encode<Self> for OneWay {
+        fn encode(&self) -> coreshard::Result<impl AsRef<[u8]>> {
+            Ok([1])
+        }
+    }
+    let table = Store::builder().cores(1).open().unwrap().table::<u64, OneWay>("table").unwrap();
+    table.put(&1, &OneWay).unwrap();
+    assert_eq!(
+        table.take(&1).err().map(|error| error.outcome()),
+        Some(coreshard::Outcome::Unknown)
+    );
+    assert_eq!(table.contains(&1), Ok(false));
 }

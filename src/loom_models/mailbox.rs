@@ -103,7 +103,7 @@ fn wait_for_room(make_room: fn(&Mailbox)) {
 
 #[test]
 fn a_refused_caller_hears_of_room() {
-    wait_for_room(|mailbox| mailbox.collect(1, drop));
+    wait_for_room(|mailbox| drop(collect(mailbox)));
 }
 
 #[test]

@@ -173,7 +173,10 @@ impl Transfer {
         };
         let ranges = [range_of(&self.source), range_of(&self.target)];
         if ranges[0].is_none() {
-            target.inherit_counts(&self.source);
+            target.inherit_counts(
+                &self.source,
+                set.direct_reads(std::slice::from_ref(&self.source))[0],
+            );
         }
         for ((shard, held), range) in
             [(&self.source, &mut source), (&self.target, &mut target)].into_iter().zip(ranges)

@@ -11,6 +11,9 @@ use crate::raw::system;
 use crate::storage::Memory;
 use crate::types::Result;
 
+/// It runs no user's code.
+const STACK_BYTES: usize = 512 << 10;
+
 /// The thread ends when the memory is closed.
 pub(crate) fn start_provisioner(memory: Arc<Memory>) -> Result<JoinHandle<()>> {
     let run = move || {
@@ -23,5 +26,9 @@ pub(crate) fn start_provisioner(memory: Arc<Memory>) -> Result<JoinHandle<()>> {
             wanting.iter().for_each(|arena| arena.provision());
         }
     };
-    thread::Builder::new().name("coreshard-pages".into()).spawn(run).map_err(cannot_start)
+    thread::Builder::new()
+        .name("coreshard-pages".into())
+        .stack_size(STACK_BYTES)
+        .spawn(run)
+        .map_err(cannot_start)
 }

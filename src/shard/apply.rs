@@ -16,13 +16,17 @@ pub(super) fn try_read(
     (kind, key): (Kind, &[u8]),
     sink: &mut impl Sink,
 ) -> Option<Result<Reply, Refusal>> {
-    let found = view.try_read(
+    let before = sink.mark();
+    let Some(found) = view.try_read(
         shape,
         spot,
         key,
         #[inline(always)]
         |found| read(kind, found, sink),
-    )?;
+    ) else {
+        sink.rewind(before);
+        return None;
+    };
     Some(found.unwrap_or(Ok(Status::Absent.into())))
 }
 
@@ -166,4 +170,30 @@ fn add(count: &[u8], delta: i64) -> Result<[u8; 8], Refusal> {
     let sum = (u64::from_be_bytes(bytes) >> unused).checked_add_signed(delta);
     let sum = sum.filter(|&sum| sum <= u64::MAX >> unused).ok_or(Refusal::Overflow)?;
     Ok((sum << unused).to_be_bytes())
+}
+
+#[cfg(all(test, not(coreshard_loom)))]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::raw::{HUGE_PAGE_BYTES, Region};
+    use crate::routing::{KeyHasher, Order, Tokenizer};
+    use crate::storage::{Arena, Memory, Records, Values};
+
+    #[test]
+    fn a_read_that_fails_leaves_nothing_in_its_sink() {
+        let (layout, region) =
+            (Layout { key: None, value: None }, Region::reserve(HUGE_PAGE_BYTES).unwrap());
+        let arena = Arena::new(region, Default::default(), Arc::new(Memory::new(HUGE_PAGE_BYTES)));
+        let tokenizer = Tokenizer { hasher: KeyHasher::new(1), order: Order::Hashes };
+        let (mut records, view) = Records::new(Arc::new(arena), layout, tokenizer, u64::MAX);
+        let (key, mut sink) = (tokenizer.key(b"key"), Values::default());
+        let mut writer = Writer { records: &mut records, view: &view };
+        writer.write(layout, (view.locate(key.hash), None), key, &[1; 100], false).unwrap();
+        let spot = view.locate(key.hash);
+        view.mark_gone();
+        assert!(try_read(&view, layout, spot, (Kind::Get, key.bytes), &mut sink).is_none());
+        assert!(sink.capacity_bytes() > 0 && sink.used().is_empty());
+    }
 }

@@ -184,10 +184,10 @@ impl<'a> Held<'a> {
     }
 
     /// Takes over the counts of a shard that is about to go.
-    pub(crate) fn inherit_counts(&mut self, from: &Shard) {
+    pub(crate) fn inherit_counts(&mut self, from: &Shard, direct_reads: u64) {
         let pairs = self.shard.hot.operations.iter().zip(&from.hot.operations);
         pairs.for_each(|(own, other)| count(own, other.load(Relaxed)));
-        self.shard.direct_reads.fetch_add(from.direct_reads.load(Relaxed), Relaxed);
+        self.shard.direct_reads.fetch_add(direct_reads, Relaxed);
     }
 
     /// Spares the shard further tries at a split until it next reports its size.

@@ -160,7 +160,7 @@ impl ShardSet {
     /// Lends `work` this thread's lens on the newest atlas.
     #[inline(always)]
     pub(crate) fn with_lens<R>(&self, work: impl FnOnce(&Lens) -> R) -> R {
-        let home = self.lenses.get().map_or_else(|| self.first_lens(), |home| home);
+        let home = self.lenses.get().map(|home| &**home).unwrap_or_else(|| self.first_lens());
         // It is taken out meanwhile, so that a call from a closure makes another and replaces nothing
         // that is in use. After a panic the next call makes a new one.
         let lens = match home.take() {
@@ -203,19 +203,19 @@ impl ShardSet {
         LATE_LENS.set(Some(Arc::new(Lens::new(atlas))));
     }
 
-    /// The direct reads of each shard of `atlas`.
-    pub(crate) fn direct_reads(&self, atlas: &Atlas) -> Vec<u64> {
+    /// The direct reads of each of these shards.
+    pub(crate) fn direct_reads(&self, shards: &[Arc<Shard>]) -> Vec<u64> {
         let lenses: Vec<_> =
             unpoisoned(self.newest.lock()).lenses.iter().filter_map(Weak::upgrade).collect();
         let handed_in =
             |shard: &Arc<Shard>| (Arc::as_ptr(shard), shard.direct_reads.load(Ordering::Relaxed));
-        let mut reads: HashMap<_, _> = atlas.shards.iter().map(handed_in).collect();
+        let mut reads: HashMap<_, _> = shards.iter().map(handed_in).collect();
         for (shard, own) in lenses.iter().flat_map(|lens| lens.shards.iter().zip(&lens.reads)) {
             reads
                 .entry(Arc::as_ptr(shard))
                 .and_modify(|reads| *reads += own.load(Ordering::Relaxed));
         }
-        atlas.shards.iter().map(|shard| reads[&Arc::as_ptr(shard)]).collect()
+        shards.iter().map(|shard| reads[&Arc::as_ptr(shard)]).collect()
     }
 
     /// Publishes an edited copy of the newest atlas. One thread at a time calls this, with

@@ -24,6 +24,16 @@ pub(crate) trait Sink {
 
     /// The buffer that the offset of the last room refers to.
     fn bytes(&self) -> &[u8];
+
+    /// A point to [`rewind`](Self::rewind) to.
+    #[inline(always)]
+    fn mark(&self) -> usize {
+        0
+    }
+
+    /// Takes back the room that was given since `mark`.
+    #[inline(always)]
+    fn rewind(&mut self, _mark: usize) {}
 }
 
 /// Holds one value, if it fits.
@@ -78,6 +88,16 @@ impl Values {
 }
 
 impl Sink for Values {
+    #[inline(always)]
+    fn mark(&self) -> usize {
+        self.used
+    }
+
+    #[inline(always)]
+    fn rewind(&mut self, mark: usize) {
+        self.used = mark;
+    }
+
     #[inline(always)]
     fn room(&mut self, words: usize) -> Result<(u32, &mut [u64]), Refusal> {
         let at = self.used;

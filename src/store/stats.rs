@@ -151,7 +151,7 @@ impl Store {
 impl Stats {
     fn add_table(&mut self, set: &ShardSet) {
         let (table, atlas) = (Arc::<str>::from(&*set.schema.name), set.atlas());
-        let direct_reads = set.direct_reads(&atlas);
+        let direct_reads = set.direct_reads(&atlas.shards);
         for index in atlas.map.indexes() {
             let shard = atlas.shard(index);
             // A new shard that is being filled counts as a part of the one that fills it.

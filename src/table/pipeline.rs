@@ -115,13 +115,6 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Groups<K, V> {
         self.land(mode, Outcome::Unknown).await?;
         self.failure.take().map_or(Ok(()), |failure| Err(failure.into_partial()))
     }
-
-    async fn flush_and_log(mut self, mode: Mode) {
-        self.table.timeout = None;
-        if let Err(error) = self.flush(mode).await {
-            tracing::warn!(table = self.table.name(), %error, "a dropped pipeline lost writes");
-        }
-    }
 }
 
 /// Makes the blocking, async and `try_` forms of each write.
@@ -211,6 +204,21 @@ impl<K: Codec + ?Sized, V: Counter> Pipeline<K, V> {
     }
 }
 
+/// The flush of a pipeline that was dropped. If its core is removed first, it is dropped again and so
+/// goes to another.
+async fn flush_and_log<K: Codec + ?Sized, V: Codec + ?Sized>(groups: Groups<K, V>, mode: Mode) {
+    let mut pipeline = Pipeline(Some(groups));
+    pipeline.groups().table.timeout = None;
+    log_loss(pipeline.groups().flush(mode).await);
+    pipeline.0 = None;
+}
+
+fn log_loss(flushed: Result<()>) {
+    if let Err(error) = flushed {
+        tracing::warn!(%error, "a dropped pipeline lost writes");
+    }
+}
+
 impl<K: Codec + ?Sized, V: Codec + ?Sized> Drop for Pipeline<K, V> {
     fn drop(&mut self) {
         let has_writes = |groups: &Groups<K, V>| {
@@ -219,16 +227,16 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Drop for Pipeline<K, V> {
         let Some(groups) = self.0.take().filter(has_writes) else { return };
         // A flush may resume a closure's panic, which during another panic would abort.
         if role::check_call(true).is_ok() && !std::thread::panicking() {
-            return futures_lite::future::block_on(groups.flush_and_log(Mode::Blocking));
+            return futures_lite::future::block_on(flush_and_log(groups, Mode::Blocking));
         }
         let store = groups.table.store.clone();
-        let core = store.current_core().or_else(|| store.cores().next());
-        let spawner = core.ok_or(Error::Closed).and_then(|core| store.spawner(core));
-        if let Err(error) =
-            spawner.and_then(|core| core.spawn(|| groups.flush_and_log(Mode::Async)))
-        {
-            tracing::warn!(%error, "a dropped pipeline lost writes");
-        }
+        let spawner = store
+            .current_core()
+            .into_iter()
+            .chain(store.cores())
+            .find_map(|core| store.spawner(core).ok());
+        let flush = || flush_and_log(groups, Mode::Async);
+        log_loss(spawner.ok_or(Error::Closed).and_then(|core| core.spawn(flush)).map(drop));
     }
 }
 

@@ -75,7 +75,7 @@ impl<K: Codec + ?Sized, V: Codec + ?Sized> Table<K, V> {
 
         /// Removes a key, and returns the value that it had.
         fn take, take_async, try_take(key: &(impl Encode<K> + ?Sized)) -> Option<V::Owned> {
-            Request::new(Kind::Take, key), |answer| answer.value()
+            Request::new(Kind::Take, key), |answer| answer.value().map_err(Error::into_partial)
         }
 
         /// The value of a key and its version, which any later write changes.

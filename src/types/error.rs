@@ -97,8 +97,8 @@ pub enum Error {
     })]
     Timeout(Outcome),
 
-    /// A call of many operations failed for the reason given, and may have applied the others.
-    #[error("some operations were not applied: {0}")]
+    /// The call failed for the reason given, and may have done a part of its work.
+    #[error("the call was not completed: {0}")]
     Partial(Box<Error>),
 
     /// The store has been closed.

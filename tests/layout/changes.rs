@@ -119,6 +119,32 @@ fn a_request_that_makes_no_sense_is_refused_and_changes_nothing() {
 }
 
 #[test]
+fn counts_of_operations_survive_a_merge() {
+    let store = store(2);
+    let table = filled(&store, "table", by_key().split_points([300]), 1000);
+    assert_filled(&table, 1000);
+    let (before, shards) = (store.stats().operations, table.shards().unwrap());
+    copied(table.merge(shards[0].id, shards[1].id));
+    assert_eq!((store.stats().operations, before.direct), (before, 1000));
+}
+
+#[test]
+fn a_pipeline_on_a_core_that_is_removed_still_flushes() {
+    let (store, (sender, has_written)) = (store(2), mpsc::channel());
+    let (table, core) = (filled(&store, "table", by_key(), 0), CoreId::new(1));
+    let mut pipeline = table.pipeline();
+    let write_and_wait = move || async move {
+        sender.send(pipeline.put_async(&1, &7).await).unwrap();
+        std::future::pending::<()>().await;
+    };
+    let task = store.spawn(core, write_and_wait).unwrap();
+    assert_eq!(has_written.recv(), Ok(Ok(())));
+    store.remove_core(core).unwrap().wait().unwrap();
+    assert_eq!(task.join(), Err(Error::TaskCancelled));
+    eventually("the write is there", || table.get(&1) == Ok(Some(7)));
+}
+
+#[test]
 fn a_full_store_can_still_be_reshaped() {
     let store = Store::builder().cores(2).memory_limit(4 << 20).open().unwrap();
     let table: Numbers = store.table_with("table", by_key().manual_splits()).unwrap();
