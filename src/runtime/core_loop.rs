@@ -19,7 +19,7 @@ const DEDICATED_POLLING: Patience = Patience { spins: 1000, yields: 0 };
 const SHARED_POLLING: Patience = Patience { spins: 50, yields: 4 };
 
 /// The longest that the reactor can oversleep. On a shared CPU an idle core with tasks wakes this often.
-const DEDICATED_WATCHDOG: Duration = Duration::from_millis(2);
+const DEDICATED_WATCHDOG: Duration = Duration::from_millis(5);
 const SHARED_WATCHDOG: Duration = Duration::from_millis(20);
 
 /// A borrower does not say when it lets go, so the core looks again after naps that grow to this.

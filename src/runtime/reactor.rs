@@ -13,13 +13,14 @@ use glommio::{Latency, LocalExecutor, LocalExecutorBuilder, Placement, Shares};
 
 /// The least that glommio takes. It counts against the limit on locked memory.
 const IO_MEMORY_BYTES: usize = 64 << 10;
-/// How often a busy core looks at the timers and I/O of its tasks.
-const REACTOR_PERIOD: Duration = Duration::from_millis(1);
+/// How often a core that does not sleep looks at the timers of its tasks. It is well over what a pass
+/// of the reactor takes on a slow machine, or the tasks would never get their turn.
+const REACTOR_PERIOD: Duration = Duration::from_millis(10);
 const NO_PREEMPTION: Duration = Duration::from_secs(24 * 3600);
 
-/// The watchdog's short timer is gone between its firing and its renewal. These never fire unless the
-/// thread has been stopped for as long.
-const BACKSTOPS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(600)];
+/// The reactor can oversleep again before the watchdog has run and renewed its timer. So it has this
+/// many more, each twice as long as the last.
+const BACKSTOPS: usize = 16;
 
 pub(super) struct Executor(LocalExecutor);
 
@@ -59,7 +60,8 @@ impl Watchdog {
     pub(super) async fn start(period: Duration) -> Self {
         let task = glommio::spawn_local(async move {
             loop {
-                let mut backstops = BACKSTOPS.map(Timer::new);
+                let mut backstops =
+                    std::array::from_fn::<_, BACKSTOPS, _>(|n| Timer::new(period * (2 << n)));
                 for backstop in &mut backstops {
                     future::poll_once(backstop).await;
                 }
