@@ -67,18 +67,21 @@ impl Parcel {
         self.stages.expect("a parcel is addressed before it is served")
     }
 
-    /// Starts to fetch the requests from the CPU that wrote them.
+    /// Starts to fetch the requests from the CPU that wrote them, and the room for their values from
+    /// the CPU that read the last ones.
     #[inline]
     pub(crate) fn prefetch_requests(&self) {
         lines(&self.entries).for_each(prefetch_for_write);
         lines(&self.input).for_each(prefetch);
+        lines(self.output.last_used()).for_each(prefetch_for_write);
     }
 
-    /// Starts to fetch the replies from the CPU that wrote them.
+    /// Starts to fetch the replies from the CPU that wrote them, and the room for the next requests.
     #[inline]
     pub(crate) fn prefetch_replies(&self) {
         lines(&self.entries).for_each(prefetch_for_write);
         lines(self.output.used()).for_each(prefetch);
+        lines(&self.input).for_each(prefetch_for_write);
     }
 
     /// The first stage for all pending entries of the window, which are routed afresh.

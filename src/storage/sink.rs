@@ -57,6 +57,7 @@ pub(crate) type Small = [u64; 32];
 pub(crate) struct Values {
     words: Vec<u64>,
     used: usize,
+    last_used: usize,
 }
 
 impl Values {
@@ -66,8 +67,13 @@ impl Values {
     }
 
     #[inline(always)]
+    pub(crate) fn last_used(&self) -> &[u64] {
+        &self.words[..self.last_used]
+    }
+
+    #[inline(always)]
     pub(crate) fn clear(&mut self) {
-        self.used = 0;
+        self.last_used = std::mem::take(&mut self.used);
     }
 
     pub(crate) fn capacity_bytes(&self) -> usize {
