@@ -18,6 +18,7 @@ fn rest_per_step(pace: Pace) -> u32 {
 }
 
 const LONGEST_STEP: Duration = Duration::from_micros(200);
+const MOST_CREDIT: Duration = Duration::from_millis(4);
 
 pub(super) struct Pacer {
     core: CoreId,
@@ -60,13 +61,15 @@ impl Pacer {
             return Step::Idle;
         }
         let must_rest = std::mem::take(&mut self.was_busy) || self.is_shared;
-        self.rests_until = None;
+        // Rest beyond what was due is credit, or a core that wakes late would take one step a wake.
+        let earliest = start.checked_sub(MOST_CREDIT).unwrap_or(start);
+        let due = self.rests_until.take().map_or(start, |due| due.max(earliest));
         match self.reshaper.step(self.core) {
             Turn::Again(pace) if must_rest => {
                 let end = now();
                 // A step during which the thread lost its CPU says nothing about what a step costs.
                 self.rests_until =
-                    Some(end + (end - start).min(LONGEST_STEP) * rest_per_step(pace));
+                    Some(due + (end - start).min(LONGEST_STEP) * (1 + rest_per_step(pace)));
             }
             Turn::Again(_) => {}
             Turn::Blocked => return Step::Blocked,
