@@ -3,7 +3,7 @@
 use super::entrant::{Entrant, Setup};
 use super::rows::Scoring;
 
-/// One figure for each round. It is never empty once measured.
+/// One figure for each round. It is empty for a peer that was left out for wrong answers.
 #[derive(Clone, Default)]
 pub struct Series(pub Vec<f64>);
 
@@ -61,6 +61,7 @@ impl Figures {
     /// Each round's score, against the same round of the other that has the best median.
     pub fn scores(&self, scoring: Scoring) -> Series {
         let mut others: Vec<_> = self.others.iter().map(|(_, series)| series).collect();
+        others.retain(|series| !series.0.is_empty());
         others.sort_by(|a, b| a.median().total_cmp(&b.median()));
         match (scoring, &others[..]) {
             (Scoring::Faster, [.., highest]) => self.ours.over(highest),
@@ -77,7 +78,8 @@ mod tests {
 
     #[test]
     fn scores_are_against_the_best_other() {
-        let others = vec![("low", Series(vec![1.0, 2.0])), ("high", Series(vec![4.0, 5.0]))];
+        let mut others = vec![("low", Series(vec![1.0, 2.0])), ("high", Series(vec![4.0, 5.0]))];
+        others.push(("left out", Series::default()));
         let figures = Figures::new(Series(vec![8.0, 20.0]), others);
         assert_eq!(figures.scores(Scoring::Faster).0, [2.0, 4.0]);
         assert_eq!(figures.scores(Scoring::Shorter).0, [0.125, 0.1]);

@@ -20,7 +20,7 @@ use crate::traffic::{Mix, Tally, Write};
 pub const ENTRANTS: usize = 1 + OrderedPeer::ALL.len();
 /// Up to this size, a table is loaded afresh for each round that would make it much larger.
 const MOST_KEYS_RELOADED: u64 = 500_000;
-/// Wrong answers that come more often than this are no race, but a fault in how a peer is called.
+/// Wrong answers that come more often than this are no race, and the peer's figure means nothing.
 const LEAST_READS_PER_RACE: u64 = 100;
 /// What a tree takes for a key beyond the key and its value, roughly.
 const NODE_BYTES_PER_KEY: f64 = 50.0;
@@ -127,17 +127,17 @@ pub fn check(entrant: usize, errors: u64) -> Result<()> {
     Ok(())
 }
 
-/// The same for a workload. A peer's scan that races with an insert may go wrong now and then, as
-/// masstree's do. That is said, and the peer keeps its figure.
-pub fn check_workload(run: &Run<'_>, entrant: usize, mix: Mix, tally: Tally) -> Result<()> {
+/// The same for a workload, but that a peer's scans may go wrong beside inserts, as masstree's do.
+/// That is said, and the result is whether it was rare enough for the peer to keep its figure.
+pub fn check_workload(run: &Run<'_>, entrant: usize, mix: Mix, tally: Tally) -> Result<bool> {
     let Tally { errors, reads_checked, .. } = tally;
-    let is_rare = (1..=reads_checked / LEAST_READS_PER_RACE).contains(&errors);
-    if entrant == 0 || mix.write != Write::InsertAmongScans || !is_rare {
-        return check(entrant, errors);
+    if errors == 0 || entrant == 0 || mix.write != Write::InsertAmongScans {
+        return check(entrant, errors).map(|()| true);
     }
-    let name = name(entrant);
+    let is_rare = errors <= reads_checked / LEAST_READS_PER_RACE;
+    let (name, verdict) = (name(entrant), if is_rare { "" } else { ", and is left out" });
     run.bar.suspend(|| {
-        eprintln!("note: {name} gave {errors} wrong answers in {reads_checked} scanned records");
+        eprintln!("note: {name} gave {errors} wrong answers in {reads_checked} records{verdict}");
     });
-    Ok(())
+    Ok(is_rare)
 }

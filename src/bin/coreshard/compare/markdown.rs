@@ -115,7 +115,10 @@ impl Section<'_> {
             let all =
                 [&figures.ours].into_iter().chain(figures.others.iter().map(|(_, series)| series));
             let mut columns = vec![format!("`{}`", cell.name)];
-            columns.extend(all.map(|series| three_digits(series.median())));
+            columns.extend(all.map(|series| match series.0[..] {
+                [] => "wrong answers".to_owned(),
+                _ => three_digits(series.median()),
+            }));
             if has_ratio {
                 let scores = figures.scores(*scoring);
                 columns.push(format!("**{}**", score(self.row, figures)));

@@ -128,10 +128,12 @@ fn race(
         .iter()
         .map(|member| Exercise::workload(member.contender(), callers, BATCH, &stream))
         .collect();
-    let rates =
+    let mut rates =
         alternate(ENTRANTS, run.rounds, |turn| round(&mut exercises[turn], &members[turn]))?;
     for (entrant, exercise) in exercises.into_iter().enumerate() {
-        lineup::check_workload(run, entrant, mix, exercise.finish()?)?;
+        if !lineup::check_workload(run, entrant, mix, exercise.finish()?)? {
+            rates[entrant].0.clear();
+        }
     }
     Ok(rates)
 }
@@ -183,7 +185,8 @@ fn scans_under_ingest(run: &Run<'_>, lineup: &Lineup) -> Result<Vec<Vec<Latency>
     let on = |cpu| Callers { cpus: vec![cpu], ..lineup.callers.clone() };
     let (scanner, ingester) = (on(run.rig.cpus[0]), on(run.rig.cpus[1]));
     let mut next_keys = [INGEST_FROM; ENTRANTS];
-    take_turns(ENTRANTS, run.rounds, |turn| {
+    let mut is_sound = [true; ENTRANTS];
+    let times = take_turns(ENTRANTS, run.rounds, |turn| {
         let fresh = lineup.is_small().then(|| lineup.reload(turn)).transpose()?;
         let member = fresh.as_ref().map_or(&lineup.members[turn], |(member, _)| member);
         member.settle();
@@ -201,7 +204,9 @@ fn scans_under_ingest(run: &Run<'_>, lineup: &Lineup) -> Result<Vec<Vec<Latency>
             ingest.join().unwrap_or_else(|cause| panic::resume_unwind(cause)).and(outcome)
         })?;
         member.settle();
-        lineup::check_workload(run, turn, ONLY_SCANS, scans.finish()?)?;
+        is_sound[turn] &= lineup::check_workload(run, turn, ONLY_SCANS, scans.finish()?)?;
         Ok(outcome.latency)
-    })
+    })?;
+    let kept = |(rounds, is_sound)| if is_sound { rounds } else { Vec::new() };
+    Ok(times.into_iter().zip(is_sound).map(kept).collect())
 }
